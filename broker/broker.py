@@ -22,6 +22,7 @@ from ..transactions.coordinator import TransactionCoordinator
 from ..transactions.driver import Surroundings
 from ..transactions.markers import MarkerSender
 from .apis.table import BROKER_HANDLERS
+from .authorizer import Authorizer
 from .complaints import Complaints
 from .config import Endpoint, NodeConfig
 from .controller_channel import ControllerChannel
@@ -63,7 +64,9 @@ class Broker:
         self._quorum = quorum
         self._loader = loader
 
-    async def start(self, advertised: Sequence[Endpoint], undo: AsyncExitStack) -> None:
+    async def start(
+        self, advertised: Sequence[Endpoint], authorizer: Authorizer | None, undo: AsyncExitStack
+    ) -> None:
         """Register, open the logs, and be unfenced. The image must have caught up."""
         runtime, settings, store, loader = self._runtime, self._settings, self._store, self._loader
         node_id, image = self._config.node_id, loader.image
@@ -127,6 +130,7 @@ class Broker:
                 FetchSessions(slots, runtime.clock, runtime.random),
                 *(producer_ids, transactions, Verifier(settings, image, transactions, verifying)),
             ],
+            authorizer,
         )
 
     async def _close_logs(self) -> None:

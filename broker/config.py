@@ -14,6 +14,7 @@ from ..protocol.settings.layers import Settings
 from ..protocol.settings.resources import Source
 from ..protocol.settings.topic import BROKER_SYNONYMS
 from ..runtime.network import Address
+from .authorizer import STANDARD_AUTHORIZER, super_users
 from .quorum_config import read_quorum
 
 # These stand under the user's settings, unless those are a whole Kafka configuration.
@@ -22,7 +23,7 @@ _ONE_MACHINE = {"group.initial.rebalance.delay.ms": "0"}
 # Settings about security or where data lives, and the only values that we can honour.
 _REFUSED: Mapping[str, tuple[str, ...]] = {
     "alter.config.policy.class.name": (),
-    "authorizer.class.name": (),
+    "authorizer.class.name": (STANDARD_AUTHORIZER,),
     "config.providers": (),
     "cordoned.log.dirs": (),
     "create.topic.policy.class.name": (),
@@ -36,7 +37,6 @@ _REFUSED: Mapping[str, tuple[str, ...]] = {
     "zookeeper.connect": (),
 }
 _UNUSED_PREFIXES = ("listener.name.", "rlmm.config.", "rsm.config.")
-_UNUSED_NAMES = ("allow.everyone.if.no.acl.found", "super.users")
 WILDCARD_HOSTS = ("", "0.0.0.0", "::")
 
 
@@ -104,6 +104,7 @@ def configure(
             "replica.socket.timeout.ms"
         )
     check_group_defaults(settings)
+    super_users(settings)
     log_dirs = _directories(settings)
     metadata_dir = settings["metadata.log.dir"]
     return NodeConfig(
@@ -129,7 +130,7 @@ def configure(
 def has_no_effect(name: str) -> bool:
     if name in BROKER_SETTINGS:
         return BROKER_SETTINGS[name].doc.endswith(NO_EFFECT)
-    return name in _UNUSED_NAMES or name.startswith(_UNUSED_PREFIXES)
+    return name.startswith(_UNUSED_PREFIXES)
 
 
 def notices(given: Mapping[str, str]) -> tuple[list[str], list[str]]:

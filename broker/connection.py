@@ -177,18 +177,20 @@ class Connection(Receiver):
 
     def _new_route(self, key: tuple[int, int, bytes], frame: bytes) -> tuple[Route, Caller]:
         header = read_request_header(frame)
+        route = self._router.route(header.api_key, header.version)
         caller = Caller(
             principal=ANONYMOUS,
             host=self.host,
             listener=self.listener,
             client_id=header.client_id,
             version=header.version,
+            authorizer=route.authorizer,
             connected=self._connected,
             hung_up=self._hung_up,
         )
         if len(self._routes) >= _ROUTES_REMEMBERED:
             self._routes.clear()
-        found = self._routes[key] = self._router.route(header.api_key, header.version), caller
+        found = self._routes[key] = route, caller
         return found
 
     def _reply(self, route: Route, correlation_id: int, response: Message) -> None:

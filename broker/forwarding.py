@@ -4,6 +4,7 @@ import ipaddress
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from ..kraft.metadata.loader import MetadataLoader
@@ -23,9 +24,8 @@ from ..protocol.schema import Message, Request
 from ..protocol.settings.layers import Settings
 from ..protocol.topics import CLUSTER_METADATA_TOPIC, GROUP_METADATA_TOPIC, TRANSACTION_STATE_TOPIC
 from ..replication.replicas import Replicas
-from ..runtime.waiting import Signal
 from .controller_channel import ControllerChannel
-from .handler import ANONYMOUS, Caller, CloseConnection
+from .handler import Caller, CloseConnection
 
 logger = logging.getLogger(__name__)
 
@@ -92,24 +92,24 @@ class Forwarder:
             raise ApiError(answer.error_code)
         return read_response(request.response_type(), caller.version, answer.response_data)[1]
 
-    async def create_topics(self, topics: Sequence[CreatableTopic]) -> list[CreatableTopicResult]:
-        """Create topics in the broker's own name. Raises `ApiError` if there is no answer."""
-        ourselves = Caller(
-            principal=ANONYMOUS,
-            host="",
-            listener="",
-            client_id="auto-create",
-            version=CreateTopicsRequest.VERSIONS[-1],
-            hung_up=Signal(),
-        )
-        response = await self._in_envelope(CreateTopicsRequest(topics=list(topics)), ourselves)
+    async def create_topics(
+        self, topics: Sequence[CreatableTopic], caller: Caller | None = None
+    ) -> list[CreatableTopicResult]:
+        """In a caller's name, or else the broker's. Raises `ApiError` if there is no answer."""
+        request = CreateTopicsRequest(topics=list(topics))
+        if caller is None:  # The controller knows who we are from our connection.
+            response = await self._channel.call(request)
+        else:
+            caller = replace(caller, version=request.VERSIONS[-1])
+            response = await self._in_envelope(request, caller)
         await self._applied([each.name for each in topics])
         return response.topics
 
-    async def auto_create(self, names: Sequence[str]) -> None:
+    async def auto_create(self, names: Sequence[str], caller: Caller | None = None) -> None:
         """Create topics with their defaults. The client only sees whether they then exist."""
+        topics = [self._with_defaults(name) for name in names]
         try:
-            for result in await self.create_topics([self._with_defaults(name) for name in names]):
+            for result in await self.create_topics(topics, caller):
                 if result.error_code not in (Error.NONE, Error.TOPIC_ALREADY_EXISTS):
                     raise ApiError(result.error_code, f"{result.name}: {result.error_message}")
         except ApiError as error:

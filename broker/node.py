@@ -20,6 +20,7 @@ from ..runtime.network import Address
 from ..storage.config import LogConfig
 from ..storage.store import LogStore
 from .apis.table import CONTROLLER_HANDLERS
+from .authorizer import Authorizer
 from .broker import Broker
 from .config import WILDCARD_HOSTS, Endpoint, NodeConfig
 from .controller_channel import ControllerChannel
@@ -45,6 +46,7 @@ class Node:
         self.config = config
         self.broker: Broker | None = None
         self.controller: Controller | None = None
+        self._authorizer: Authorizer | None = None
         self._runtime = runtime
         self._settings = Settings((Source.STATIC_BROKER_CONFIG, config.static))
         self._store = LogStore(runtime, config.log_dirs, config.metadata_dir)
@@ -75,6 +77,8 @@ class Node:
         await store.load(config.node_id, config.cluster_id, may_found=config.is_alone)
         self.identity = Identity(store.cluster_id, config.node_id)
         await self._start_quorum()
+        if self._settings["authorizer.class.name"]:
+            self._authorizer = Authorizer(self.image.acls, self._settings, self._runtime.clock)
         if config.controller_listeners:
             await self._start_controller()
         self.quorum.start()
@@ -84,7 +88,7 @@ class Node:
             self.broker = Broker(
                 self._runtime, config, self._settings, store, self.quorum, self.loader
             )
-            await self.broker.start(self.advertised, self._started)
+            await self.broker.start(self.advertised, self._authorizer, self._started)
 
     async def serve(self) -> None:
         if self.broker is not None:
@@ -115,11 +119,13 @@ class Node:
         controller = self.controller = Controller(runtime, quorum, self.loader, config.static)
         self._started.push_async_callback(controller.close)
         services = [controller, quorum, self.image, self.identity, self._settings]
-        router = Router(CONTROLLER_HANDLERS, services)
+        router = Router(CONTROLLER_HANDLERS, services, self._authorizer)
         await self._listeners.serve(config.controller_listeners, router, for_clients=False)
         tasks = runtime.tasks.scope()
         self._started.push_async_callback(tasks.close)
         tasks.spawn(self._register_controller())
+        if self._authorizer is not None and not config.listeners:  # A broker waits as it starts.
+            tasks.spawn(self._catch_up())
 
     async def _register_controller(self) -> None:
         node_id, timeout_ms = self.config.node_id, self._settings["request.timeout.ms"]
@@ -156,6 +162,8 @@ class Node:
                 "".join(f" Just now: {each}." for each in quorum.peers.troubles.values()),
             )
         await self.loader.reached(quorum.committed_offset)
+        if self._authorizer is not None:
+            self._authorizer.has_caught_up = True
 
     def _quorum_config(self) -> QuorumConfig:
         config, settings, voters = self.config, self._settings, dict(self.config.voters)

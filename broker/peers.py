@@ -68,6 +68,7 @@ class Peers:
             listener="",
             client_id=self._client_id,
             version=version,
+            authorizer=None,
             hung_up=Signal(),
         )
         return cast(M, await route.function(request, ourselves, *route.services))

@@ -113,9 +113,12 @@ class GroupCoordinator:
         await driver.committed()
         return errors
 
-    async def consumer_heartbeat(self, ask: Heartbeat) -> ConsumerGroupHeartbeatResponse:
+    def check_consumer_protocol(self) -> None:
         if not self._settings.consumer.is_enabled:
             raise ApiError(Error.UNSUPPORTED_VERSION)
+
+    async def consumer_heartbeat(self, ask: Heartbeat) -> ConsumerGroupHeartbeatResponse:
+        self.check_consumer_protocol()
         heartbeats.validate(ask, self._settings.consumer)
         driver = self._driver(ask.request.group_id)
         try:
@@ -200,8 +203,6 @@ class GroupCoordinator:
     async def describe_consumer_groups(
         self, group_ids: Iterable[str]
     ) -> Mapping[str, DescribedConsumerGroup | ApiError]:
-        if not self._settings.consumer.is_enabled:
-            return dict.fromkeys(group_ids, ApiError(Error.UNSUPPORTED_VERSION))
         group_ids = await self._judged(group_ids)
         found = await self._for_each(
             group_ids, lambda driver, each: driver.shard.describe_consumer_group(each)

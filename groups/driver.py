@@ -181,10 +181,10 @@ class ShardDriver:
             self.shard.recover_from_refusal(step, error)
         for ticket, reply in step.replies.items():
             settle(self._parked.pop(ticket), reply)
-        for wanted in step.patterns:
-            if wanted not in self._matching and len(self._matching) < _MATCHING_MAX:
-                self._matching.add(wanted)
-                self._matcher.submit(self._match(*wanted))
+        for group_id, pattern, may_describe in step.patterns:
+            if (group_id, pattern) not in self._matching and len(self._matching) < _MATCHING_MAX:
+                self._matching.add((group_id, pattern))
+                self._matcher.submit(self._match(group_id, pattern, may_describe))
         for note in step.notes:
             logger.info("%s", note)
         self.notice_deadlines()
@@ -207,11 +207,13 @@ class ShardDriver:
             await self.committed()
         return reply
 
-    def _match(self, group_id: str, pattern: str) -> Iterator[None]:
+    def _match(
+        self, group_id: str, pattern: str, may_describe: Callable[[str], bool]
+    ) -> Iterator[None]:
         """If what it finds cannot be stored, the next heartbeat asks again."""
-        as_of = self._image.topic_changes
+        as_of = self._image.listing_changes
         with suppress(ApiError):
-            names = yield from matching(pattern, list(self._image.topics))
+            names = yield from matching(pattern, filter(may_describe, list(self._image.topics)))
             if self.unavailable is None:
                 self.perform(
                     partial(dispatch.take_matches, self.shard, group_id, pattern, names, as_of)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..protocol.errors import ApiError, Error
 from ..protocol.messages.join_group import JoinGroupResponse
@@ -22,6 +22,12 @@ Ticket = int
 Reply = JoinGroupResponse | SyncGroupResponse | Error
 
 
+class PatternToMatch(NamedTuple):
+    group_id: str
+    pattern: str
+    may_describe: Callable[[str], bool]  # Of a topic, for the member whose heartbeat asks.
+
+
 @dataclass(slots=True)
 class Step:
     now_ms: int  # Monotonic, for deadlines.
@@ -30,7 +36,7 @@ class Step:
     # A classic group's finished generations, to write before any reply goes.
     records: list[GroupRecord] = field(default_factory=list)
     replies: dict[Ticket, Reply] = field(default_factory=dict)
-    patterns: list[tuple[str, str]] = field(default_factory=list)  # To match, each for its group.
+    patterns: list[PatternToMatch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # For the operator's log.
 
     def has_room_for(self, growth_bytes: int) -> bool:

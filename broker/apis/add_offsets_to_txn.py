@@ -1,17 +1,17 @@
 """AddOffsetsToTxn: add the partition of the offsets topic that holds a group."""
 
 from ...groups.coordinator import GroupCoordinator
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error, fenced_as_of
 from ...protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest, AddOffsetsToTxnResponse
 from ...protocol.topics import GROUP_METADATA_TOPIC, TopicPartition
 from ...runtime.state_machine import Producer
 from ...transactions.coordinator import TransactionCoordinator
 from ..forwarding import Forwarder
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import READ_GROUP, WRITE_TRANSACTION
 
 
-@handles(AddOffsetsToTxnRequest, needs=Access(Operation.WRITE, Resource.TRANSACTIONAL_ID))
+@handles(AddOffsetsToTxnRequest, needs=[WRITE_TRANSACTION, READ_GROUP])
 async def add_offsets_to_txn(
     request: AddOffsetsToTxnRequest,
     caller: Caller,

@@ -3,10 +3,9 @@
 Producers send versions 0 to 3. From version 4 it is a partition's leader that asks, for them.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error, fenced_as_of
 from ...protocol.messages.add_partitions_to_txn import (
     Addition,
@@ -19,10 +18,15 @@ from ...protocol.messages.add_partitions_to_txn import (
 from ...protocol.topics import INTERNAL_TOPICS, TopicPartition, indexes_by_topic
 from ...runtime.state_machine import Producer
 from ...transactions.coordinator import TransactionCoordinator
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION, WRITE_TOPIC, WRITE_TRANSACTION
 
 
-@handles(AddPartitionsToTxnRequest, needs=Access(Operation.WRITE, Resource.TRANSACTIONAL_ID))
+@handles(
+    AddPartitionsToTxnRequest,
+    needs=None,
+    checks=[WRITE_TRANSACTION, WRITE_TOPIC, CLUSTER_ACTION.noting("instead, from version 4")],
+)
 async def add_partitions_to_txn(
     request: AddPartitionsToTxnRequest,
     caller: Caller,
@@ -36,8 +40,13 @@ async def add_partitions_to_txn(
             producer_epoch=request.v3_and_below_producer_epoch,
             topics=request.v3_and_below_topics,
         )
-        errors = await _add(addition, transactions, image, forbidden=INTERNAL_TOPICS)
+        if caller.may(WRITE_TRANSACTION, addition.transactional_id):
+            _, denied = caller.split(WRITE_TOPIC, (each.name for each in addition.topics))
+            errors = await _add(addition, transactions, image, {*denied, *INTERNAL_TOPICS})
+        else:
+            errors = dict.fromkeys(_partitions(addition), WRITE_TRANSACTION.denial)
         return AddPartitionsToTxnResponse(results_by_topic_v3_and_below=_results(errors, caller))
+    caller.check(CLUSTER_ACTION)  # The leader that asks has checked the producer's rights.
     results = [
         TransactionResult(
             transactional_id=each.transactional_id,
@@ -54,7 +63,7 @@ async def _add(
     image: MetadataImage,
     forbidden: Container[str] = (),
 ) -> dict[TopicPartition, int]:
-    partitions = [TopicPartition(t.name, index) for t in asked.topics for index in t.partitions]
+    partitions = _partitions(asked)
     bad = {at: Error.UNKNOWN_TOPIC_OR_PARTITION for at in partitions if not image.partition(*at)}
     bad |= {at: Error.TOPIC_AUTHORIZATION_FAILED for at in partitions if at.topic in forbidden}
     if bad:  # All or none.
@@ -70,7 +79,11 @@ async def _add(
     return {at: Error.NONE if at in added else Error.TRANSACTION_ABORTABLE for at in partitions}
 
 
-def _results(errors: dict[TopicPartition, int], caller: Caller) -> list[TopicResult]:
+def _partitions(asked: Addition) -> list[TopicPartition]:
+    return [TopicPartition(t.name, index) for t in asked.topics for index in t.partitions]
+
+
+def _results(errors: Mapping[TopicPartition, int], caller: Caller) -> list[TopicResult]:
     def result(at: TopicPartition) -> PartitionResult:
         error = fenced_as_of(errors[at], knows_fenced=caller.version >= 2)
         return PartitionResult(partition_index=at.partition, partition_error_code=error)

@@ -6,7 +6,8 @@ from ...protocol.messages.allocate_producer_ids import (
     AllocateProducerIdsRequest,
     AllocateProducerIdsResponse,
 )
-from ..handler import CLUSTER_ACTION, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION
 
 
 @handles(AllocateProducerIdsRequest, needs=CLUSTER_ACTION)

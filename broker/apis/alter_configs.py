@@ -1,24 +1,27 @@
 """AlterConfigs: replace all of a resource's dynamic settings."""
 
+from functools import partial
+
 from ...kraft.controller import configs
 from ...kraft.controller.controller import Controller
-from ...protocol.acls import Operation, Resource
+from ...protocol.acls import Operation
 from ...protocol.messages.alter_configs import AlterConfigsRequest, AlterConfigsResponse
 from ...protocol.settings.resources import AlterOperation, ConfigResource
 from ..forwarding import Forwarder
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from .config_rights import check_config_right, config_rights
 
-_NEEDS = Access(Operation.ALTER_CONFIGS, Resource.TOPIC)
+_CHECKS = config_rights(Operation.ALTER_CONFIGS)
 
 
-@handles(AlterConfigsRequest, needs=_NEEDS)
+@handles(AlterConfigsRequest, needs=None, checks=_CHECKS)
 async def alter_configs(
     request: AlterConfigsRequest, caller: Caller, forwarder: Forwarder
 ) -> AlterConfigsResponse:
     return await forwarder.forward(request, caller)
 
 
-@handles(AlterConfigsRequest, needs=_NEEDS)
+@handles(AlterConfigsRequest, needs=None, checks=_CHECKS)
 async def alter_configs_on_controller(
     request: AlterConfigsRequest, caller: Caller, controller: Controller
 ) -> AlterConfigsResponse:
@@ -29,9 +32,15 @@ async def alter_configs_on_controller(
         )
         for resource in request.resources
     ]
+    authorize = partial(check_config_right, caller, Operation.ALTER_CONFIGS)
     results = await controller.decide(
         lambda at: configs.alter_configs(
-            at.image, at.settings, changes, replace=True, validate_only=request.validate_only
+            at.image,
+            at.settings,
+            changes,
+            authorize,
+            replace=True,
+            validate_only=request.validate_only,
         )
     )
     return AlterConfigsResponse(responses=results)

@@ -3,7 +3,8 @@
 from ...kraft.controller import isr_changes
 from ...kraft.controller.controller import Controller
 from ...protocol.messages.alter_partition import AlterPartitionRequest, AlterPartitionResponse
-from ..handler import CLUSTER_ACTION, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION
 
 
 @handles(AlterPartitionRequest, needs=CLUSTER_ACTION)

@@ -1,6 +1,5 @@
 """AlterReplicaLogDirs: start to move replicas. DescribeLogDirs shows how far they are."""
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError
 from ...protocol.messages.alter_replica_log_dirs import (
     AlterReplicaLogDirsRequest,
@@ -11,12 +10,27 @@ from ...protocol.messages.alter_replica_log_dirs import (
 from ...protocol.topics import TopicPartition
 from ...replication.moves import Moves
 from ...runtime.waiting import let_others_run
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import ALTER_CLUSTER
 
 _PARTITIONS_PER_SLICE = 500
 
 
-@handles(AlterReplicaLogDirsRequest, needs=Access(Operation.ALTER, Resource.CLUSTER))
+def _refusal(request: AlterReplicaLogDirsRequest, error: ApiError) -> AlterReplicaLogDirsResponse:
+    results = [
+        MovedTopic(
+            topic_name=topic.name,
+            partitions=[
+                MovedPartition(partition_index=at, error_code=error.code) for at in topic.partitions
+            ],
+        )
+        for destination in request.dirs
+        for topic in destination.topics
+    ]
+    return AlterReplicaLogDirsResponse(results=results)
+
+
+@handles(AlterReplicaLogDirsRequest, needs=ALTER_CLUSTER, refusal=_refusal)
 async def alter_replica_log_dirs(
     request: AlterReplicaLogDirsRequest, caller: Caller, moves: Moves
 ) -> AlterReplicaLogDirsResponse:

@@ -3,7 +3,8 @@
 from ...kraft.controller import brokers
 from ...kraft.controller.controller import Controller
 from ...protocol.messages.broker_heartbeat import BrokerHeartbeatRequest, BrokerHeartbeatResponse
-from ..handler import CLUSTER_ACTION, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION
 
 
 @handles(BrokerHeartbeatRequest, needs=CLUSTER_ACTION)

@@ -6,7 +6,8 @@ from ...protocol.messages.broker_registration import (
     BrokerRegistrationRequest,
     BrokerRegistrationResponse,
 )
-from ..handler import CLUSTER_ACTION, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION
 
 
 @handles(BrokerRegistrationRequest, needs=CLUSTER_ACTION)

@@ -6,7 +6,8 @@ from ...protocol.messages.controller_registration import (
     ControllerRegistrationRequest,
     ControllerRegistrationResponse,
 )
-from ..handler import CLUSTER_ACTION, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION
 
 
 @handles(ControllerRegistrationRequest, needs=CLUSTER_ACTION)

@@ -1,21 +1,22 @@
 """DeleteGroups: remove groups that have no members, and their offsets."""
 
 from ...groups.coordinator import GroupCoordinator
-from ...protocol.acls import Operation, Resource
-from ...protocol.errors import Error
+from ...protocol.errors import ApiError, Error
 from ...protocol.messages.delete_groups import (
     DeletableGroupResult,
     DeleteGroupsRequest,
     DeleteGroupsResponse,
 )
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DELETE_GROUP
 
 
-@handles(DeleteGroupsRequest, needs=Access(Operation.DELETE, Resource.GROUP))
+@handles(DeleteGroupsRequest, needs=None, checks=[DELETE_GROUP])
 async def delete_groups(
     request: DeleteGroupsRequest, caller: Caller, groups: GroupCoordinator
 ) -> DeleteGroupsResponse:
-    refusals = await groups.delete(request.groups_names)
+    allowed, denied = caller.split(DELETE_GROUP, request.groups_names)
+    refusals = await groups.delete(allowed) | dict.fromkeys(denied, ApiError(DELETE_GROUP.denial))
     return DeleteGroupsResponse(
         results=[
             DeletableGroupResult(

@@ -1,6 +1,5 @@
 """DeleteRecords: move the start of partitions forward. Retention's next round frees the space."""
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error
 from ...protocol.messages.delete_records import (
     DeleteRecordsPartition,
@@ -14,12 +13,13 @@ from ...replication.leader import Leader
 from ...replication.replicas import Replicas
 from ...runtime.environment import Runtime
 from ...storage.store import LogStore
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DELETE_TOPIC
 
 _HIGH_WATERMARK = -1
 
 
-@handles(DeleteRecordsRequest, needs=Access(Operation.DELETE, Resource.TOPIC))
+@handles(DeleteRecordsRequest, needs=None, checks=[DELETE_TOPIC])
 async def delete_records(
     request: DeleteRecordsRequest,
     caller: Caller,
@@ -37,13 +37,14 @@ async def delete_records(
             result = DeleteRecordsPartitionResult(partition_index=index, low_watermark=-1)
             results.partitions.append(result)
             try:
+                caller.check(DELETE_TOPIC, topic.name)
                 leader = _delete(topic.name, asked, replicas)
                 moved.append((leader, leader.log.start_offset, result))
             except ApiError as error:
                 result.error_code = error.code
     try:
         # What we say is deleted must not come back after a crash, or with another leader.
-        for directory in store.directories:
+        for directory in store.directories if moved else ():
             await directory.checkpoint()
     except OSError:
         for _, _, result in moved:

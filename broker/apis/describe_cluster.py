@@ -11,11 +11,16 @@ from ...protocol.messages.describe_cluster import (
 )
 from ..handler import Caller, handles
 from ..identity import Identity
+from ..rights import ALTER_CLUSTER, DESCRIBE_CLUSTER
 
 _BROKERS, _CONTROLLERS = 1, 2
 
 
-@handles(DescribeClusterRequest, needs=None)
+@handles(
+    DescribeClusterRequest,
+    needs=None,
+    checks=[DESCRIBE_CLUSTER.noting("to be told its own rights")],
+)
 async def describe_cluster(
     request: DescribeClusterRequest, caller: Caller, image: MetadataImage, identity: Identity
 ) -> DescribeClusterResponse:
@@ -38,7 +43,7 @@ async def describe_cluster(
     )
 
 
-@handles(DescribeClusterRequest, needs=None)
+@handles(DescribeClusterRequest, needs=ALTER_CLUSTER)
 async def describe_cluster_on_controller(
     request: DescribeClusterRequest, caller: Caller, quorum: Quorum
 ) -> DescribeClusterResponse:

@@ -5,7 +5,7 @@ from itertools import dropwhile
 
 from ...kraft.controller.configs import check_resource
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
+from ...protocol.acls import Operation
 from ...protocol.errors import ApiError, Error
 from ...protocol.messages.describe_configs import (
     DescribeConfigsRequest,
@@ -22,14 +22,15 @@ from ...protocol.settings.layers import Settings, Synonym
 from ...protocol.settings.resources import ConfigResource, ResourceType, Source
 from ...protocol.settings.topic import BROKER_SYNONYMS, TOPIC_SETTINGS
 from ...runtime.waiting import let_others_run
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
 from ..identity import Identity
+from .config_rights import check_config_right, config_rights
 
 # A setting, its value, and the places where it is given one.
 Described = tuple[Setting, object, list[Synonym]]
 
 
-@handles(DescribeConfigsRequest, needs=Access(Operation.DESCRIBE_CONFIGS, Resource.TOPIC))
+@handles(DescribeConfigsRequest, needs=None, checks=config_rights(Operation.DESCRIBE_CONFIGS))
 async def describe_configs(
     request: DescribeConfigsRequest,
     caller: Caller,
@@ -47,6 +48,7 @@ async def describe_configs(
         try:
             if unknown:
                 raise ApiError(Error.INVALID_REQUEST, f"There is no resource type {min(unknown)}.")
+            check_config_right(caller, Operation.DESCRIBE_CONFIGS, resource)
             keys = set(asked.configuration_keys or ())
             result.configs = [
                 _entry(request, asked, *described)

@@ -2,7 +2,6 @@
 
 from collections.abc import Container
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import Error
 from ...protocol.messages.describe_log_dirs import (
     DescribeLogDirsPartition,
@@ -15,10 +14,11 @@ from ...replication.moves import Moves
 from ...runtime.environment import Runtime
 from ...storage.directory import LogDirectory
 from ...storage.store import LogStore
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DESCRIBE_CLUSTER
 
 
-@handles(DescribeLogDirsRequest, needs=Access(Operation.DESCRIBE, Resource.CLUSTER))
+@handles(DescribeLogDirsRequest, needs=DESCRIBE_CLUSTER)
 async def describe_log_dirs(
     request: DescribeLogDirsRequest, caller: Caller, store: LogStore, moves: Moves, runtime: Runtime
 ) -> DescribeLogDirsResponse:

@@ -1,6 +1,5 @@
 """DescribeProducers: what a replica remembers of its producers, to find a hung transaction by."""
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error
 from ...protocol.messages.describe_producers import (
     ActiveProducer,
@@ -11,10 +10,11 @@ from ...protocol.messages.describe_producers import (
 )
 from ...protocol.topics import topic_name_problem
 from ...replication.replicas import Replicas
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import READ_TOPIC
 
 
-@handles(DescribeProducersRequest, needs=Access(Operation.READ, Resource.TOPIC))
+@handles(DescribeProducersRequest, needs=None, checks=[READ_TOPIC])
 async def describe_producers(
     request: DescribeProducersRequest, caller: Caller, replicas: Replicas
 ) -> DescribeProducersResponse:
@@ -22,16 +22,19 @@ async def describe_producers(
     for topic in request.topics:
         asked.setdefault(topic.name, {}).update(dict.fromkeys(topic.partition_indexes))
     topics = [
-        TopicProducers(name=name, partitions=[_describe(replicas, name, at) for at in indexes])
+        TopicProducers(
+            name=name, partitions=[_describe(caller, replicas, name, at) for at in indexes]
+        )
         for name, indexes in asked.items()
     ]
     return DescribeProducersResponse(topics=topics)
 
 
-def _describe(replicas: Replicas, topic: str, index: int) -> PartitionProducers:
+def _describe(caller: Caller, replicas: Replicas, topic: str, index: int) -> PartitionProducers:
     try:
         if problem := topic_name_problem(topic):
             raise ApiError(Error.INVALID_TOPIC_EXCEPTION, problem)
+        caller.check(READ_TOPIC, topic)
         if (log := replicas.replica(topic, index).log) is None:
             raise ApiError(Error.NOT_LEADER_OR_FOLLOWER)
     except ApiError as error:

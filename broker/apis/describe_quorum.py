@@ -2,7 +2,6 @@
 
 from ...kraft.quorum import answers
 from ...kraft.quorum.quorum import Quorum
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error
 from ...protocol.messages.describe_quorum import (
     DescribeQuorumRequest,
@@ -14,19 +13,18 @@ from ...protocol.messages.describe_quorum import (
 from ...protocol.messages.leaders import NamedEndpoint
 from ...protocol.topics import CLUSTER_METADATA_TOPIC
 from ..forwarding import Forwarder
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DESCRIBE_CLUSTER
 
-_NEEDS = Access(Operation.DESCRIBE, Resource.CLUSTER)
 
-
-@handles(DescribeQuorumRequest, needs=_NEEDS)
+@handles(DescribeQuorumRequest, needs=DESCRIBE_CLUSTER)
 async def describe_quorum(
     request: DescribeQuorumRequest, caller: Caller, forwarder: Forwarder
 ) -> DescribeQuorumResponse:
     return await forwarder.relay(request, caller)
 
 
-@handles(DescribeQuorumRequest, needs=_NEEDS)
+@handles(DescribeQuorumRequest, needs=DESCRIBE_CLUSTER)
 async def describe_quorum_on_controller(
     request: DescribeQuorumRequest, caller: Caller, quorum: Quorum
 ) -> DescribeQuorumResponse:

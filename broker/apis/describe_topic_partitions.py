@@ -1,7 +1,7 @@
 """DescribeTopicPartitions: topics in name order, a page of partitions at a time."""
 
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
+from ...protocol.acls import Resource
 from ...protocol.errors import Error
 from ...protocol.ids import ZERO_UUID
 from ...protocol.messages.describe_topic_partitions import (
@@ -13,11 +13,12 @@ from ...protocol.messages.describe_topic_partitions import (
 )
 from ...protocol.settings.layers import Settings
 from ...protocol.topics import INTERNAL_TOPICS, topic_name_problem
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DESCRIBE_TOPIC
 from .partition_views import view_partition
 
 
-@handles(DescribeTopicPartitionsRequest, needs=Access(Operation.DESCRIBE, Resource.TOPIC))
+@handles(DescribeTopicPartitionsRequest, needs=None, checks=[DESCRIBE_TOPIC])
 async def describe_topic_partitions(
     request: DescribeTopicPartitionsRequest,
     caller: Caller,
@@ -35,7 +36,12 @@ async def describe_topic_partitions(
         min(settings["max.request.partition.size.limit"], request.response_partition_limit), 1
     )
     response = DescribeTopicPartitionsResponse(topics=[])
-    for name in sorted(name for name in set(asked or image.topics) if name >= cursor.topic_name):
+    names = sorted(name for name in set(asked or image.topics) if name >= cursor.topic_name)
+    if asked:
+        names, denied = caller.split(DESCRIBE_TOPIC, names)
+    else:
+        names, denied = (name for name in names if caller.holds(DESCRIBE_TOPIC, name)), []
+    for name in names:
         if not room:
             response.next_cursor = Cursor(topic_name=name, partition_index=0)
             break
@@ -61,7 +67,15 @@ async def describe_topic_partitions(
             response.next_cursor = Cursor(topic_name=name, partition_index=page.stop)
             break
     for each in response.topics:
-        each.topic_authorized_operations = caller.authorized_operations(Resource.TOPIC, asked=True)
+        each.topic_authorized_operations = caller.authorized_operations(
+            Resource.TOPIC, each.name or "", asked=True
+        )
+    response.topics += (
+        DescribeTopicPartitionsResponseTopic(
+            error_code=DESCRIBE_TOPIC.denial, name=name, topic_id=ZERO_UUID, partitions=[]
+        )
+        for name in denied
+    )
     return response
 
 

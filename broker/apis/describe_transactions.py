@@ -1,6 +1,5 @@
 """DescribeTransactions: the state of some transactional ids."""
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError
 from ...protocol.messages.describe_transactions import (
     DescribedTransaction,
@@ -10,21 +9,29 @@ from ...protocol.messages.describe_transactions import (
 )
 from ...protocol.topics import indexes_by_topic
 from ...transactions.coordinator import TransactionCoordinator
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DESCRIBE_TOPIC, DESCRIBE_TRANSACTION
 
 
-@handles(DescribeTransactionsRequest, needs=Access(Operation.DESCRIBE, Resource.TRANSACTIONAL_ID))
+@handles(
+    DescribeTransactionsRequest,
+    needs=None,
+    checks=[DESCRIBE_TRANSACTION, DESCRIBE_TOPIC.noting("to see it in the transaction")],
+)
 async def describe_transactions(
     request: DescribeTransactionsRequest, caller: Caller, transactions: TransactionCoordinator
 ) -> DescribeTransactionsResponse:
     names = dict.fromkeys(request.transactional_ids)
     return DescribeTransactionsResponse(
-        transaction_states=[await _describe(transactions, name) for name in names]
+        transaction_states=[await _describe(caller, transactions, name) for name in names]
     )
 
 
-async def _describe(transactions: TransactionCoordinator, name: str) -> DescribedTransaction:
+async def _describe(
+    caller: Caller, transactions: TransactionCoordinator, name: str
+) -> DescribedTransaction:
     try:
+        caller.check(DESCRIBE_TRANSACTION, name)
         found = await transactions.describe(name)
     except ApiError as refusal:
         return DescribedTransaction(transactional_id=name, error_code=refusal.code)
@@ -38,5 +45,6 @@ async def _describe(transactions: TransactionCoordinator, name: str) -> Describe
         topics=[
             TransactionTopic(topic=topic, partitions=indexes)
             for topic, indexes in indexes_by_topic(found.partitions).items()
+            if caller.holds(DESCRIBE_TOPIC, topic)
         ],
     )

@@ -1,14 +1,14 @@
 """EndTxn: decide a transaction. Version 5 raises the producer's epoch, and tells it the new one."""
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, fenced_as_of
 from ...protocol.messages.end_txn import EndTxnRequest, EndTxnResponse
 from ...runtime.state_machine import Producer
 from ...transactions.coordinator import TransactionCoordinator
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import WRITE_TRANSACTION
 
 
-@handles(EndTxnRequest, needs=Access(Operation.WRITE, Resource.TRANSACTIONAL_ID))
+@handles(EndTxnRequest, needs=WRITE_TRANSACTION)
 async def end_txn(
     request: EndTxnRequest, caller: Caller, transactions: TransactionCoordinator
 ) -> EndTxnResponse:

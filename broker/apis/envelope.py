@@ -6,10 +6,15 @@ from dataclasses import replace
 from ...protocol.codec import decode
 from ...protocol.errors import ApiError, Error, Malformed
 from ...protocol.frames import SIZE, read_request_header, skip_header_tags
+from ...protocol.messages.describe_acls import DescribeAclsRequest
+from ...protocol.messages.describe_cluster import DescribeClusterRequest
 from ...protocol.messages.envelope import DefaultPrincipalData, EnvelopeRequest, EnvelopeResponse
 from ...protocol.settings.layers import Settings
-from ..handler import CLUSTER_ACTION, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION
 from ..router import Router
+
+_ABOUT_THIS_NODE = DescribeAclsRequest, DescribeClusterRequest
 
 
 @handles(EnvelopeRequest, needs=CLUSTER_ACTION)
@@ -21,7 +26,9 @@ async def envelope(
         header = read_request_header(data)
         route = router.route(header.api_key, header.version)
         # Only what a client may ask can be wrapped: never what brokers ask, envelopes included.
-        if router.handlers[header.api_key].needs in (None, CLUSTER_ACTION):
+        handler = router.handlers[header.api_key]
+        is_for_nodes = CLUSTER_ACTION in handler.needs
+        if is_for_nodes or handler.is_for_anyone or handler.request_type in _ABOUT_THIS_NODE:
             raise ApiError(Error.INVALID_REQUEST)
         start = skip_header_tags(data, header.end) if route.has_header_tags else header.end
         inner = route.read(data, start, settings["ottla.request.max.entries"])

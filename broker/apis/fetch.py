@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error
 from ...protocol.ids import ZERO_UUID, Uuid
 from ...protocol.messages.fetch import (
@@ -30,10 +29,15 @@ from ...runtime.waiting import Signal
 from ...storage.log import Log
 from ...storage.segment import ColdRead
 from ..fetch_sessions import FetchSessions, Key, Session, Wanted
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION, READ_TOPIC
 from .leader_hints import add_hint
 
-_UNKNOWN_HERE = (Error.UNKNOWN_TOPIC_OR_PARTITION, Error.UNKNOWN_TOPIC_ID)
+_NEVER_READ = (
+    Error.UNKNOWN_TOPIC_OR_PARTITION,
+    Error.UNKNOWN_TOPIC_ID,
+    Error.TOPIC_AUTHORIZATION_FAILED,
+)
 
 
 @dataclass(slots=True)
@@ -50,7 +54,9 @@ class _Attempt:
     signals: list[Signal] = field(default_factory=list)
 
 
-@handles(FetchRequest, needs=Access(Operation.READ, Resource.TOPIC))
+@handles(
+    FetchRequest, needs=None, checks=[READ_TOPIC, CLUSTER_ACTION.noting("instead, for a follower")]
+)
 async def fetch(
     request: FetchRequest,
     caller: Caller,
@@ -72,7 +78,7 @@ async def fetch(
         is_first = False
         for key, wanted in session.partitions.items():
             attempt.answers.append(
-                (key, wanted, _answer(attempt, request, key, wanted, replicas, image))
+                (key, wanted, _answer(attempt, request, caller, key, wanted, replicas, image))
             )
         if warmed := bool(attempt.cold):
             for log, offset, size in attempt.cold:
@@ -101,6 +107,7 @@ async def fetch(
 def _answer(
     attempt: _Attempt,
     request: FetchRequest,
+    caller: Caller,
     key: Key,
     wanted: Wanted,
     replicas: Replicas,
@@ -108,6 +115,8 @@ def _answer(
 ) -> PartitionData:
     asked = wanted.request
     try:
+        if caller.authorizer is not None:
+            _authorize(request, caller, key, wanted, image)
         leader = replicas.leader(
             _topic_of(key, wanted, image), asked.partition, max(asked.current_leader_epoch, -1)
         )
@@ -134,9 +143,19 @@ def _answer(
         partition_index=asked.partition,
         error_code=code,
         high_watermark=-1,
-        aborted_transactions=[] if code in _UNKNOWN_HERE else None,
+        aborted_transactions=[] if code in _NEVER_READ else None,
         records=b"",
     )
+
+
+def _authorize(
+    request: FetchRequest, caller: Caller, key: Key, wanted: Wanted, image: MetadataImage
+) -> None:
+    """On every pass, so that neither a session nor a long wait outlasts a right."""
+    if fetcher_of(request).replica_id < 0:
+        caller.check(READ_TOPIC, wanted.topic or _topic_of(key, wanted, image))
+    elif not caller.may(CLUSTER_ACTION):
+        raise ApiError(Error.TOPIC_AUTHORIZATION_FAILED)
 
 
 def _topic_of(key: Key, wanted: Wanted, image: MetadataImage) -> str:

@@ -1,7 +1,6 @@
 """FindCoordinator: the leader of the partition that holds a group, or a transactional id."""
 
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import Error
 from ...protocol.messages.find_coordinator import (
     Coordinator,
@@ -10,12 +9,16 @@ from ...protocol.messages.find_coordinator import (
 )
 from ...protocol.topics import GROUP_METADATA_TOPIC, TRANSACTION_STATE_TOPIC, coordinating_partition
 from ..forwarding import Forwarder
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DESCRIBE_GROUP, DESCRIBE_TRANSACTION
 
-_TOPICS = {0: GROUP_METADATA_TOPIC, 1: TRANSACTION_STATE_TOPIC}  # By the type of key.
+_KEY_TYPES = {
+    0: (GROUP_METADATA_TOPIC, DESCRIBE_GROUP),
+    1: (TRANSACTION_STATE_TOPIC, DESCRIBE_TRANSACTION),
+}
 
 
-@handles(FindCoordinatorRequest, needs=Access(Operation.DESCRIBE, Resource.GROUP))
+@handles(FindCoordinatorRequest, needs=None, checks=[DESCRIBE_GROUP, DESCRIBE_TRANSACTION])
 async def find_coordinator(
     request: FindCoordinatorRequest,
     caller: Caller,
@@ -23,11 +26,17 @@ async def find_coordinator(
     forwarder: Forwarder,
 ) -> FindCoordinatorResponse:
     keys = request.coordinator_keys if caller.version >= 4 else [request.key]
-    if request.key_type in _TOPICS:
-        topic = _TOPICS[request.key_type]
-        if keys and topic not in image.topics:
+    if request.key_type in _KEY_TYPES:
+        topic, access = _KEY_TYPES[request.key_type]
+        allowed = {key for key in keys if caller.may(access, key)}
+        if allowed and topic not in image.topics:
             await forwarder.auto_create([topic])
-        found = [_coordinator(key, topic, image, caller.listener) for key in keys]
+        found = [
+            _coordinator(key, topic, image, caller.listener)
+            if key in allowed
+            else _nobody(key, access.denial, f"This takes {access}.")
+            for key in keys
+        ]
     else:
         found = [
             _nobody(key, Error.INVALID_REQUEST, "The key type is not supported.") for key in keys

@@ -2,13 +2,13 @@
 
 from ...groups.classic_group import MemberRef
 from ...groups.coordinator import GroupCoordinator
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error
 from ...protocol.messages.heartbeat import HeartbeatRequest, HeartbeatResponse
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import READ_GROUP
 
 
-@handles(HeartbeatRequest, needs=Access(Operation.READ, Resource.GROUP))
+@handles(HeartbeatRequest, needs=READ_GROUP)
 async def heartbeat(
     request: HeartbeatRequest, caller: Caller, groups: GroupCoordinator
 ) -> HeartbeatResponse:

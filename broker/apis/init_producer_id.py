@@ -1,16 +1,24 @@
 """InitProducerId: a new id for an idempotent producer, or a new epoch for a transactional one."""
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error, fenced_as_of
 from ...protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
 from ...runtime.state_machine import Producer
 from ...transactions.coordinator import TransactionCoordinator
 from ..complaints import Complaints
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
 from ..producer_ids import ProducerIds
+from ..rights import IDEMPOTENT_WRITE, WRITE_TOPIC, WRITE_TRANSACTION
 
 
-@handles(InitProducerIdRequest, needs=Access(Operation.IDEMPOTENT_WRITE, Resource.CLUSTER))
+@handles(
+    InitProducerIdRequest,
+    needs=None,
+    checks=[
+        WRITE_TRANSACTION,
+        WRITE_TOPIC.noting("for any one, if it names no transaction"),
+        IDEMPOTENT_WRITE.noting("instead of that"),
+    ],
+)
 async def init_producer_id(
     request: InitProducerIdRequest,
     caller: Caller,
@@ -20,6 +28,10 @@ async def init_producer_id(
 ) -> InitProducerIdResponse:
     name, sender = request.transactional_id, Producer(request.producer_id, request.producer_epoch)
     try:
+        if name is not None:
+            caller.check(WRITE_TRANSACTION, name)
+        elif not caller.holds(WRITE_TOPIC, None):
+            caller.check(IDEMPOTENT_WRITE)
         if (sender.id == -1) != (sender.epoch == -1):
             raise ApiError(Error.INVALID_REQUEST)
         if name is None:

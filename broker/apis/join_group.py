@@ -7,13 +7,13 @@ telling a static leader not to assign.
 from ...groups.classic_join import Join
 from ...groups.classic_rebalance import refusal
 from ...groups.coordinator import GroupCoordinator
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError
 from ...protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import READ_GROUP
 
 
-@handles(JoinGroupRequest, needs=Access(Operation.READ, Resource.GROUP))
+@handles(JoinGroupRequest, needs=READ_GROUP, refusal=lambda _, error: refusal(error.code, ""))
 async def join_group(
     request: JoinGroupRequest, caller: Caller, groups: GroupCoordinator
 ) -> JoinGroupResponse:

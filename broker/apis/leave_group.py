@@ -4,7 +4,6 @@ From version 3 one request may remove several members, static ones by instance i
 """
 
 from ...groups.coordinator import GroupCoordinator
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError
 from ...protocol.messages.leave_group import (
     LeaveGroupRequest,
@@ -12,10 +11,11 @@ from ...protocol.messages.leave_group import (
     MemberIdentity,
     MemberResponse,
 )
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import READ_GROUP
 
 
-@handles(LeaveGroupRequest, needs=Access(Operation.READ, Resource.GROUP))
+@handles(LeaveGroupRequest, needs=READ_GROUP)
 async def leave_group(
     request: LeaveGroupRequest, caller: Caller, groups: GroupCoordinator
 ) -> LeaveGroupResponse:

@@ -1,7 +1,6 @@
 """ListConfigResources: the things that have settings."""
 
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import Error
 from ...protocol.messages.list_config_resources import (
     ConfigResource,
@@ -9,10 +8,11 @@ from ...protocol.messages.list_config_resources import (
     ListConfigResourcesResponse,
 )
 from ...protocol.settings.resources import ResourceType
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DESCRIBE_CLUSTER_CONFIGS
 
 
-@handles(ListConfigResourcesRequest, needs=Access(Operation.DESCRIBE_CONFIGS, Resource.CLUSTER))
+@handles(ListConfigResourcesRequest, needs=DESCRIBE_CLUSTER_CONFIGS)
 async def list_config_resources(
     request: ListConfigResourcesRequest, caller: Caller, image: MetadataImage
 ) -> ListConfigResourcesResponse:

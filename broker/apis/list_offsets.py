@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error, Malformed
 from ...protocol.messages.fetch import reads_committed
 from ...protocol.messages.list_offsets import (
@@ -20,7 +19,8 @@ from ...replication.replicas import Replica, Replicas
 from ...runtime.environment import Offload, Runtime
 from ...storage.checkpoints import StorageError
 from ...storage.timestamps import Found, first_at_or_after, latest_timestamp
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION, DESCRIBE_TOPIC
 
 logger = logging.getLogger(__name__)
 
@@ -37,18 +37,26 @@ _SINCE_VERSION = {
 }
 
 
-@handles(ListOffsetsRequest, needs=Access(Operation.DESCRIBE, Resource.TOPIC))
+@handles(
+    ListOffsetsRequest,
+    needs=None,
+    checks=[DESCRIBE_TOPIC, CLUSTER_ACTION.noting("instead, to ask any replica")],
+)
 async def list_offsets(
     request: ListOffsetsRequest, caller: Caller, replicas: Replicas, runtime: Runtime
 ) -> ListOffsetsResponse:
     counts = Counter((t.name, p.partition_index) for t in request.topics for p in t.partitions)
     topics: dict[str, dict[int, ListOffsetsPartitionResponse]] = {}
+    # The controller and the cleaner ask so, where Kafka's have requests of their own or none.
+    is_from_node = request.replica_id == ANY_REPLICA and caller.holds(CLUSTER_ACTION)
     for topic in request.topics:
         results = topics.setdefault(topic.name, {})
         for asked in topic.partitions:
             index = asked.partition_index
             result = results[index] = ListOffsetsPartitionResponse(partition_index=index)
             try:
+                if not is_from_node:
+                    caller.check(DESCRIBE_TOPIC, topic.name)
                 stable = reads_committed(request.isolation_level)
                 if request.replica_id == ANY_REPLICA and asked.timestamp in (_LATEST, CLEANED):
                     found = _of_replica(replicas.replica(topic.name, index), asked.timestamp)

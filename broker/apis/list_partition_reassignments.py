@@ -1,14 +1,14 @@
 """ListPartitionReassignments: Kafka's topic tool asks this before it describes a topic."""
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsRequest,
     ListPartitionReassignmentsResponse,
 )
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DESCRIBE_CLUSTER
 
 
-@handles(ListPartitionReassignmentsRequest, needs=Access(Operation.DESCRIBE, Resource.CLUSTER))
+@handles(ListPartitionReassignmentsRequest, needs=DESCRIBE_CLUSTER)
 async def list_partition_reassignments(
     request: ListPartitionReassignmentsRequest, caller: Caller
 ) -> ListPartitionReassignmentsResponse:

@@ -1,6 +1,5 @@
 """ListTransactions. Version 1 filters by age, and 2 by a pattern for the id."""
 
-from ...protocol.acls import Operation, Resource
 from ...protocol.messages.list_transactions import (
     ListedTransaction,
     ListTransactionsRequest,
@@ -11,13 +10,14 @@ from ...runtime.environment import Runtime
 from ...runtime.waiting import let_others_run
 from ...transactions.coordinator import TransactionCoordinator
 from ...transactions.transaction import State
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DESCRIBE_TRANSACTION
 
 # Kafka has two more, in which it never lists one either.
 _STATES = {*(state.title for state in State), "Dead", "PrepareEpochFence"}
 
 
-@handles(ListTransactionsRequest, needs=Access(Operation.DESCRIBE, Resource.TRANSACTIONAL_ID))
+@handles(ListTransactionsRequest, needs=None, checks=[DESCRIBE_TRANSACTION.noting("to see it")])
 async def list_transactions(
     request: ListTransactionsRequest,
     caller: Caller,
@@ -29,7 +29,8 @@ async def list_transactions(
     found = [
         each
         for each in await transactions.list_transactions()
-        if (not states or each.state.title in states)
+        if caller.holds(DESCRIBE_TRANSACTION, each.id)
+        and (not states or each.state.title in states)
         and (not producer_ids or each.producer.id in producer_ids)
         and (request.duration_filter < 0 or now_ms - each.started_ms > request.duration_filter)
     ]

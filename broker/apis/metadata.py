@@ -1,7 +1,7 @@
 """Metadata: the brokers, and who leads each partition. Asking for a topic may create it."""
 
 from ...kraft.metadata.image import MetadataImage, Topic
-from ...protocol.acls import Operation, Resource
+from ...protocol.acls import Resource
 from ...protocol.errors import Error
 from ...protocol.ids import ZERO_UUID, Uuid
 from ...protocol.messages.metadata import (
@@ -19,12 +19,23 @@ from ...protocol.topics import (
     topic_name_problem,
 )
 from ..forwarding import Forwarder
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
 from ..identity import Identity
+from ..rights import CREATE_ANY_TOPIC, CREATE_TOPIC, DESCRIBE_CLUSTER, DESCRIBE_TOPIC
+from .create_topics import may_create
 from .partition_views import view_partition
 
 
-@handles(MetadataRequest, needs=Access(Operation.DESCRIBE, Resource.TOPIC))
+@handles(
+    MetadataRequest,
+    needs=None,
+    checks=[
+        DESCRIBE_TOPIC,
+        CREATE_TOPIC.noting("to create it by asking"),
+        CREATE_ANY_TOPIC.noting("instead of that"),
+        DESCRIBE_CLUSTER.noting("to be told its own rights"),
+    ],
+)
 async def metadata(
     request: MetadataRequest,
     caller: Caller,
@@ -36,7 +47,11 @@ async def metadata(
     asked = request.topics
     ids = dict.fromkeys(each.topic_id for each in asked or () if each.topic_id != ZERO_UUID)
     if asked is None or (not asked and caller.version == 0):
-        topics = [_found(topic, image, caller) for topic in image.topics.values()]
+        topics = [
+            _found(topic, image, caller)
+            for topic in image.topics.values()
+            if caller.holds(DESCRIBE_TOPIC, topic.name)
+        ]
     elif (ids and caller.version < 12) or (not ids and any(each.name is None for each in asked)):
         refused = [
             MetadataResponseTopic(
@@ -51,16 +66,14 @@ async def metadata(
     elif ids:
         topics = [_by_id(topic_id, image, caller) for topic_id in ids]
     else:
-        names = list(dict.fromkeys(each.name or "" for each in asked))
         creates = request.allow_auto_topic_creation and settings["auto.create.topics.enable"]
-        if creates and (absent := [n for n in names if n not in image.topics and _may_create(n)]):
-            # Kafka answers "unknown" while it creates. Waiting saves a retry that some never make.
-            await forwarder.auto_create(absent)
-        topics = [_by_name(name, image, caller) for name in names]
-    for topic in (each for each in topics if each.name is not None):
-        topic.topic_authorized_operations = caller.authorized_operations(
-            Resource.TOPIC, asked=request.include_topic_authorized_operations
-        )
+        names = [each.name or "" for each in asked]
+        topics = await _by_names(names, image, caller, forwarder if creates else None)
+    for topic in topics if request.include_topic_authorized_operations else ():
+        if topic.name is not None and topic.error_code != DESCRIBE_TOPIC.denial:
+            topic.topic_authorized_operations = caller.authorized_operations(
+                Resource.TOPIC, topic.name, asked=True
+            )
     return MetadataResponse(
         brokers=[
             MetadataResponseBroker(node_id=each.id, host=at.host, port=at.port, rack=each.rack)
@@ -76,7 +89,25 @@ async def metadata(
     )
 
 
-def _may_create(name: str) -> bool:
+async def _by_names(
+    names: list[str], image: MetadataImage, caller: Caller, creator: Forwarder | None
+) -> list[MetadataResponseTopic]:
+    names, hidden = caller.split(DESCRIBE_TOPIC, names)
+    denied: set[str] = set()
+    if creator is not None and (absent := [each for each in names if each not in image.topics]):
+        denied = {each for each in absent if not may_create(caller, each)}
+        if wanted := [each for each in absent if each not in denied and _can_be_created(each)]:
+            # Kafka answers "unknown" while it creates. Waiting saves a retry that some never make.
+            await creator.auto_create(wanted, caller)
+    topics = [_by_name(each, image, caller) for each in names if each not in denied]
+    for name in *sorted(denied), *hidden:
+        topics.append(
+            MetadataResponseTopic(error_code=DESCRIBE_TOPIC.denial, name=name, partitions=[])
+        )
+    return topics
+
+
+def _can_be_created(name: str) -> bool:
     # An internal topic made with a user topic's defaults would be wrong for ever.
     unused = name in INTERNAL_TOPICS and name != GROUP_METADATA_TOPIC
     return not unused and name != CLUSTER_METADATA_TOPIC and topic_name_problem(name) is None
@@ -91,9 +122,11 @@ def _by_name(name: str, image: MetadataImage, caller: Caller) -> MetadataRespons
 
 
 def _by_id(topic_id: Uuid, image: MetadataImage, caller: Caller) -> MetadataResponseTopic:
-    if topic_id in image.topics_by_id:
-        return _found(image.topics_by_id[topic_id], image, caller)
-    return _missing(None, topic_id, Error.UNKNOWN_TOPIC_ID)
+    if (topic := image.topics_by_id.get(topic_id)) is None:
+        return _missing(None, topic_id, Error.UNKNOWN_TOPIC_ID)
+    if not caller.may(DESCRIBE_TOPIC, topic.name):
+        return _missing(None, topic_id, DESCRIBE_TOPIC.denial)
+    return _found(topic, image, caller)
 
 
 def _missing(name: str | None, topic_id: Uuid, error: int) -> MetadataResponseTopic:

@@ -8,7 +8,6 @@ from ...groups.classic_group import MemberRef
 from ...groups.coordinator import GroupCoordinator
 from ...groups.offsets import Commit, Position
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error
 from ...protocol.ids import Uuid
 from ...protocol.messages.offset_commit import (
@@ -20,10 +19,28 @@ from ...protocol.messages.offset_commit import (
 )
 from ...protocol.messages.txn_offset_commit import TxnOffsetCommitRequestPartition
 from ...protocol.topics import TopicPartition
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import READ_GROUP, READ_TOPIC
 
 
-@handles(OffsetCommitRequest, needs=Access(Operation.READ, Resource.GROUP))
+def _refusal(request: OffsetCommitRequest, error: ApiError) -> OffsetCommitResponse:
+    topics = [
+        OffsetCommitResponseTopic(
+            name=topic.name,
+            topic_id=topic.topic_id,
+            partitions=[
+                OffsetCommitResponsePartition(
+                    partition_index=each.partition_index, error_code=error.code
+                )
+                for each in topic.partitions
+            ],
+        )
+        for topic in request.topics
+    ]
+    return OffsetCommitResponse(topics=topics)
+
+
+@handles(OffsetCommitRequest, needs=READ_GROUP, checks=[READ_TOPIC], refusal=_refusal)
 async def offset_commit(
     request: OffsetCommitRequest, caller: Caller, groups: GroupCoordinator, image: MetadataImage
 ) -> OffsetCommitResponse:
@@ -38,7 +55,7 @@ async def offset_commit(
             answers.append(answer)
             try:
                 at, positions[at] = position_of(
-                    image, asked.topic_id if by_id else asked.name, each
+                    caller, image, asked.topic_id if by_id else asked.name, each
                 )
                 undecided.append((at, answer))
             except ApiError as refusal:
@@ -68,14 +85,16 @@ async def offset_commit(
 
 
 def position_of(
+    caller: Caller,
     image: MetadataImage,
     name_or_id: str | Uuid,
     given: OffsetCommitRequestPartition | TxnOffsetCommitRequestPartition,
 ) -> tuple[TopicPartition, Position]:
-    if isinstance(name_or_id, str):
-        topic = image.topics.get(name_or_id)
-    elif (topic := image.topics_by_id.get(name_or_id)) is None:
+    name = name_or_id if isinstance(name_or_id, str) else image.topic_name(name_or_id)
+    if name is None:
         raise ApiError(Error.UNKNOWN_TOPIC_ID)
+    caller.check(READ_TOPIC, name)
+    topic = image.topics.get(name)
     if topic is None or given.partition_index not in topic.partitions:
         raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION)
     epoch, metadata = given.committed_leader_epoch, given.committed_metadata or ""

@@ -2,7 +2,6 @@
 
 from ...groups.coordinator import GroupCoordinator
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error
 from ...protocol.messages.offset_delete import (
     OffsetDeleteRequest,
@@ -11,10 +10,11 @@ from ...protocol.messages.offset_delete import (
     OffsetDeleteResponseTopic,
 )
 from ...protocol.topics import TopicPartition
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import DELETE_GROUP, READ_TOPIC
 
 
-@handles(OffsetDeleteRequest, needs=Access(Operation.DELETE, Resource.GROUP))
+@handles(OffsetDeleteRequest, needs=DELETE_GROUP, checks=[READ_TOPIC])
 async def offset_delete(
     request: OffsetDeleteRequest, caller: Caller, groups: GroupCoordinator, image: MetadataImage
 ) -> OffsetDeleteResponse:
@@ -24,7 +24,9 @@ async def offset_delete(
         for each in topic.partitions
     }
     for at in errors:
-        if image.partition(*at) is None:
+        if not caller.may(READ_TOPIC, at.topic):
+            errors[at] = READ_TOPIC.denial
+        elif image.partition(*at) is None:
             errors[at] = Error.UNKNOWN_TOPIC_OR_PARTITION
     try:
         known = [at for at, error in errors.items() if not error]

@@ -6,7 +6,6 @@ Version 12 adds each partition to the producer's transaction, and 13 names topic
 from functools import partial
 
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error, error_name
 from ...protocol.messages.produce import (
     BatchIndexAndErrorMessage,
@@ -24,7 +23,8 @@ from ...runtime.waiting import let_others_run
 from ...storage.validation import InvalidRecords, Policy, TakesLong, read_client_header, validate
 from ..complaints import Complaints
 from ..first_sequences import FirstSequences
-from ..handler import Access, Caller, CloseConnection, handles
+from ..handler import Caller, CloseConnection, handles
+from ..rights import WRITE_TOPIC, WRITE_TRANSACTION
 from ..verification import Verifier
 from .leader_hints import add_hint
 from .transactional_writes import (
@@ -46,7 +46,11 @@ _ERRORS_WITH_LOG_START = (
 )
 
 
-@handles(ProduceRequest, needs=Access(Operation.WRITE, Resource.TOPIC))
+@handles(
+    ProduceRequest,
+    needs=None,
+    checks=[WRITE_TOPIC, WRITE_TRANSACTION.noting("if a batch is transactional")],
+)
 async def produce(
     request: ProduceRequest,
     caller: Caller,
@@ -60,12 +64,13 @@ async def produce(
 ) -> ProduceResponse | None:
     permits = None
     try:
-        if request.transactional_id is None:
+        transaction = request.transactional_id
+        if transaction is None or not caller.may(WRITE_TRANSACTION, transaction):
             check_none_is_transactional(request)
         else:
-            writes = transactional_writes(request, caller.version, replicas, image)
+            writes = transactional_writes(request, caller, replicas, image)
             adds = caller.version >= 12
-            permits = await verifier.ask(request.transactional_id, writes, adds=adds)
+            permits = await verifier.ask(transaction, writes, adds=adds)
     except ApiError as error:
         return _refuse_all(request, error)
     topics: list[TopicProduceResponse] = []
@@ -85,6 +90,7 @@ async def produce(
             try:
                 if name is None:
                     raise ApiError(Error.UNKNOWN_TOPIC_ID)
+                caller.check(WRITE_TOPIC, name)
                 found = replicas.leader(name, data.index)
                 header = read_client_header(data.records, allow_zstd=caller.version >= 7)
                 write = None

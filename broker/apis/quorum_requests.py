@@ -30,7 +30,8 @@ from ...protocol.messages.fetch_snapshot import (
 from ...protocol.messages.leaders import NodeEndpoint
 from ...protocol.messages.vote import TopicVerdicts, VoteRequest, VoteResponse
 from ...protocol.topics import CLUSTER_METADATA_TOPIC as TOPIC
-from ..handler import CLUSTER_ACTION, Caller, handles
+from ..handler import Caller, handles
+from ..rights import CLUSTER_ACTION
 
 T = TypeVar("T")
 

@@ -4,19 +4,20 @@ Version 3 adds static members. From 5 both sides name the protocol, as a check.
 """
 
 from ...groups.coordinator import GroupCoordinator
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import ApiError, Error
 from ...protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import READ_GROUP
 
 
-@handles(SyncGroupRequest, needs=Access(Operation.READ, Resource.GROUP))
+@handles(SyncGroupRequest, needs=None, checks=[READ_GROUP])
 async def sync_group(
     request: SyncGroupRequest, caller: Caller, groups: GroupCoordinator
 ) -> SyncGroupResponse:
     if caller.version >= 5 and None in (request.protocol_type, request.protocol_name):
         return SyncGroupResponse(error_code=Error.INCONSISTENT_GROUP_PROTOCOL, assignment=b"")
     try:
+        caller.check(READ_GROUP, request.group_id)
         return await groups.sync(request)
     except ApiError as refusal:
         error = refusal.code

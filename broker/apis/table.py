@@ -1,6 +1,5 @@
 """What each kind of listener serves, in order of API key."""
 
-from .acls import create_acls, delete_acls, describe_acls
 from .add_offsets_to_txn import add_offsets_to_txn
 from .add_partitions_to_txn import add_partitions_to_txn
 from .allocate_producer_ids import allocate_producer_ids
@@ -13,11 +12,14 @@ from .broker_registration import broker_registration
 from .consumer_group_describe import consumer_group_describe
 from .consumer_group_heartbeat import consumer_group_heartbeat
 from .controller_registration import controller_registration
+from .create_acls import create_acls, create_acls_on_controller
 from .create_partitions import create_partitions, create_partitions_on_controller
 from .create_topics import create_topics, create_topics_on_controller
+from .delete_acls import delete_acls, delete_acls_on_controller
 from .delete_groups import delete_groups
 from .delete_records import delete_records
 from .delete_topics import delete_topics, delete_topics_on_controller
+from .describe_acls import describe_acls
 from .describe_cluster import describe_cluster, describe_cluster_on_controller
 from .describe_configs import describe_configs
 from .describe_groups import describe_groups
@@ -119,6 +121,9 @@ CONTROLLER_HANDLERS = (
     api_versions,
     create_topics_on_controller,
     delete_topics_on_controller,
+    describe_acls,
+    create_acls_on_controller,
+    delete_acls_on_controller,
     alter_configs_on_controller,
     create_partitions_on_controller,
     elect_leaders_on_controller,

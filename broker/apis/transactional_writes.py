@@ -14,6 +14,8 @@ from ...runtime.state_machine import Producer
 from ...storage.producers import out_of_order
 from ...storage.validation import read_client_header
 from ..first_sequences import FirstSequences
+from ..handler import Caller
+from ..rights import WRITE_TOPIC
 from ..verification import Permits
 
 
@@ -23,7 +25,7 @@ def is_in_a_transaction(header: BatchHeader) -> bool:
 
 
 def check_none_is_transactional(request: ProduceRequest) -> None:
-    """For a request that names no transaction."""
+    """For a request that names no transaction, or one that its sender may not write in."""
     for topic in request.topic_data:
         for data in topic.partition_data:
             if data.records and is_marked_transactional(data.records):
@@ -31,9 +33,9 @@ def check_none_is_transactional(request: ProduceRequest) -> None:
 
 
 def transactional_writes(
-    request: ProduceRequest, version: int, replicas: Replicas, image: MetadataImage
+    request: ProduceRequest, caller: Caller, replicas: Replicas, image: MetadataImage
 ) -> list[tuple[Leader, Producer]]:
-    writes = list(_writes(request, version, replicas, image))
+    writes = list(_writes(request, caller, replicas, image))
     if len({producer for _, producer in writes}) > 1:
         problem = "The batches of one transaction must have one producer id and epoch."
         raise ApiError(Error.INVALID_PRODUCER_ID_MAPPING, problem)
@@ -93,14 +95,16 @@ def _as_of(refusal: ApiError, version: int) -> ApiError:
 
 
 def _writes(
-    request: ProduceRequest, version: int, replicas: Replicas, image: MetadataImage
+    request: ProduceRequest, caller: Caller, replicas: Replicas, image: MetadataImage
 ) -> Iterator[tuple[Leader, Producer]]:
     """Whatever is wrong with a batch is left to be found when it is appended."""
     for topic in request.topic_data:
-        name = topic.name if version < 13 else image.topic_name(topic.topic_id)
-        for data in topic.partition_data if name and name not in INTERNAL_TOPICS else ():
+        name = topic.name if caller.version < 13 else image.topic_name(topic.topic_id)
+        if not name or name in INTERNAL_TOPICS or not caller.holds(WRITE_TOPIC, name):
+            continue
+        for data in topic.partition_data:
             with suppress(ApiError):
-                header = read_client_header(data.records, allow_zstd=version >= 7)
+                header = read_client_header(data.records, allow_zstd=caller.version >= 7)
                 if is_in_a_transaction(header):
                     producer = Producer(header.producer_id, header.producer_epoch)
-                    yield replicas.leader(name or "", data.index), producer
+                    yield replicas.leader(name, data.index), producer

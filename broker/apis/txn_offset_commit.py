@@ -8,7 +8,6 @@ from ...groups.classic_group import MemberRef
 from ...groups.coordinator import GroupCoordinator
 from ...groups.offsets import Commit, Position, Refusals
 from ...kraft.metadata.image import MetadataImage
-from ...protocol.acls import Operation, Resource
 from ...protocol.errors import COORDINATOR_ERRORS, ApiError, Error
 from ...protocol.messages.txn_offset_commit import (
     TxnOffsetCommitRequest,
@@ -19,12 +18,35 @@ from ...protocol.messages.txn_offset_commit import (
 from ...protocol.topics import GROUP_METADATA_TOPIC, TopicPartition
 from ...replication.replicas import Replicas
 from ...runtime.state_machine import Producer
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import READ_GROUP, READ_TOPIC, WRITE_TRANSACTION
 from ..verification import Verifier
 from .offset_commit import position_of
 
 
-@handles(TxnOffsetCommitRequest, needs=Access(Operation.WRITE, Resource.TRANSACTIONAL_ID))
+def _refusal(request: TxnOffsetCommitRequest, error: ApiError) -> TxnOffsetCommitResponse:
+    topics = [
+        TxnOffsetCommitResponseTopic(
+            name=topic.name,
+            topic_id=topic.topic_id,
+            partitions=[
+                TxnOffsetCommitResponsePartition(
+                    partition_index=each.partition_index, error_code=error.code
+                )
+                for each in topic.partitions
+            ],
+        )
+        for topic in request.topics
+    ]
+    return TxnOffsetCommitResponse(topics=topics)
+
+
+@handles(
+    TxnOffsetCommitRequest,
+    needs=[WRITE_TRANSACTION, READ_GROUP],
+    checks=[READ_TOPIC],
+    refusal=_refusal,
+)
 async def txn_offset_commit(
     request: TxnOffsetCommitRequest,
     caller: Caller,
@@ -47,7 +69,7 @@ async def txn_offset_commit(
             answers.partitions.append(answer)
             try:
                 at, positions[at] = position_of(
-                    image, asked.topic_id if by_id else asked.name, each
+                    caller, image, asked.topic_id if by_id else asked.name, each
                 )
                 undecided.append((at, answer))
             except ApiError as refusal:

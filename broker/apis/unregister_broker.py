@@ -2,22 +2,20 @@
 
 from ...kraft.controller import brokers
 from ...kraft.controller.controller import Controller
-from ...protocol.acls import Operation, Resource
 from ...protocol.messages.unregister_broker import UnregisterBrokerRequest, UnregisterBrokerResponse
 from ..forwarding import Forwarder
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import ALTER_CLUSTER
 
-_NEEDS = Access(Operation.ALTER, Resource.CLUSTER)
 
-
-@handles(UnregisterBrokerRequest, needs=_NEEDS)
+@handles(UnregisterBrokerRequest, needs=ALTER_CLUSTER)
 async def unregister_broker(
     request: UnregisterBrokerRequest, caller: Caller, forwarder: Forwarder
 ) -> UnregisterBrokerResponse:
     return await forwarder.forward(request, caller)
 
 
-@handles(UnregisterBrokerRequest, needs=_NEEDS)
+@handles(UnregisterBrokerRequest, needs=ALTER_CLUSTER)
 async def unregister_broker_on_controller(
     request: UnregisterBrokerRequest, caller: Caller, controller: Controller
 ) -> UnregisterBrokerResponse:

@@ -2,22 +2,20 @@
 
 from ...kraft.controller import features
 from ...kraft.controller.controller import Controller
-from ...protocol.acls import Operation, Resource
 from ...protocol.messages.update_features import UpdateFeaturesRequest, UpdateFeaturesResponse
 from ..forwarding import Forwarder
-from ..handler import Access, Caller, handles
+from ..handler import Caller, handles
+from ..rights import ALTER_CLUSTER
 
-_NEEDS = Access(Operation.ALTER, Resource.CLUSTER)
 
-
-@handles(UpdateFeaturesRequest, needs=_NEEDS)
+@handles(UpdateFeaturesRequest, needs=ALTER_CLUSTER)
 async def update_features(
     request: UpdateFeaturesRequest, caller: Caller, forwarder: Forwarder
 ) -> UpdateFeaturesResponse:
     return await forwarder.forward(request, caller)
 
 
-@handles(UpdateFeaturesRequest, needs=_NEEDS)
+@handles(UpdateFeaturesRequest, needs=ALTER_CLUSTER)
 async def update_features_on_controller(
     request: UpdateFeaturesRequest, caller: Caller, controller: Controller
 ) -> UpdateFeaturesResponse:

@@ -18,14 +18,17 @@ from ...runtime.environment import Runtime
 from ...runtime.state_machine import Marker, Producer
 from ...runtime.waiting import let_others_run
 from .. import peers
-from ..handler import CLUSTER_ACTION, Caller, handles
+from ..handler import Caller, handles
+from ..rights import ALTER_CLUSTER, CLUSTER_ACTION
 from ..verification import Verifier
 
 _WAIT_MS = peers.TIMEOUT_MS - 1000  # So that its sender hears why.
 _MARKERS_PER_SLICE = 100
 
 
-@handles(WriteTxnMarkersRequest, needs=CLUSTER_ACTION)
+@handles(
+    WriteTxnMarkersRequest, needs=None, checks=[CLUSTER_ACTION, ALTER_CLUSTER.noting("instead")]
+)
 async def write_txn_markers(
     request: WriteTxnMarkersRequest,
     caller: Caller,
@@ -37,6 +40,7 @@ async def write_txn_markers(
     response = WriteTxnMarkersResponse(markers=[])
     written: list[tuple[Leader, int, MarkedPartition]] = []
     tried = count(1)
+    is_allowed = caller.holds(ALTER_CLUSTER) or caller.may(CLUSTER_ACTION)
     for each in request.markers:
         if not any(topic.partition_indexes for topic in each.topics):
             continue
@@ -54,6 +58,8 @@ async def write_txn_markers(
                 if next(tried) % _MARKERS_PER_SLICE == 0:
                     await let_others_run()
                 try:
+                    if not is_allowed:
+                        raise ApiError(CLUSTER_ACTION.denial)
                     leader = replicas.leader(topic.name, result.partition_index)
                     if topic.name == GROUP_METADATA_TOPIC:  # Its coordinator is its only writer.
                         groups.write_marker(result.partition_index, marker)

@@ -1,5 +1,6 @@
 """ConsumerGroupHeartbeat: how a member joins, learns what it owns, and leaves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ...protocol.codec import STRING_BYTES_MAX
@@ -13,7 +14,7 @@ from ...protocol.messages.consumer_group_heartbeat import (
     TopicPartitions,
 )
 from ...protocol.patterns import compile_pattern
-from ..step import Writes
+from ..step import PatternToMatch, Writes
 from . import membership, target
 from .group import ConsumerGroup, HoldingRecord
 from .member import Holding, Member, Partitions, Subscription, by_topic
@@ -27,6 +28,7 @@ class Heartbeat:
     request: ConsumerGroupHeartbeatRequest
     client_id: str
     client_host: str
+    may_describe: Callable[[str], bool]  # A pattern matches only the topics that pass this.
 
     @property
     def owned(self) -> Partitions | None:
@@ -130,7 +132,7 @@ def heartbeat(
     if after.revoking:
         at.start_rebalance_timeout(group, member_id)
     if (pattern := member.subscription.pattern) and membership.needs_matching(group, pattern, at):
-        at.step.patterns.append((group.id, pattern))
+        at.step.patterns.append(PatternToMatch(group.id, pattern, ask.may_describe))
 
     # A member that is unsure what we have heard says everything, and is told everything.
     is_full = said.rebalance_timeout_ms != -1 and _subscribes(said) and owned is not None

@@ -143,12 +143,12 @@ def notice_topics(group: ConsumerGroup, at: Moment) -> Writes[None]:
 def needs_matching(group: ConsumerGroup, pattern: str, at: Moment) -> bool:
     if pattern not in group.matched_at:
         return True
-    topic_changes, when_ms = group.matched_at[pattern]
-    return topic_changes != at.image.topic_changes and at.step.now_ms >= when_ms + _REMATCH_MS_MIN
+    as_of, when_ms = group.matched_at[pattern]
+    return as_of != at.image.listing_changes and at.step.now_ms >= when_ms + _REMATCH_MS_MIN
 
 
 def take_matches(
-    group: ConsumerGroup, pattern: str, names: frozenset[str], topic_changes: int, at: Moment
+    group: ConsumerGroup, pattern: str, names: frozenset[str], as_of: int, at: Moment
 ) -> Writes[None]:
     """These were the pattern's topics when the image had seen this many changes."""
     if not group.has_pattern(pattern):
@@ -161,7 +161,7 @@ def take_matches(
             subscribed = topics_of(group.subscriptions, {**group.matches, pattern: new})
             records.append(_next_epoch(group, subscribed, at))
         yield records
-    group.matched_at[pattern] = topic_changes, at.step.now_ms
+    group.matched_at[pattern] = as_of, at.step.now_ms
 
 
 def topics_hash(names: Iterable[str], topics: Mapping[str, Topic]) -> int:

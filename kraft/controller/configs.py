@@ -1,7 +1,7 @@
 """Changing the settings of topics, groups and brokers."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...protocol.errors import ApiError, Error
@@ -37,6 +37,7 @@ def alter_configs(
     image: MetadataImage,
     settings: Settings,
     changes: Sequence[tuple[ConfigResource, Sequence[Edit]]],
+    authorize: Callable[[ConfigResource], None],
     *,
     replace: bool,
     validate_only: bool,
@@ -54,6 +55,7 @@ def alter_configs(
             if counts[resource] > 1:
                 raise ApiError(Error.INVALID_REQUEST, "The request names this resource twice.")
             _check_edits(edits)
+            authorize(resource)
             records += _alter(image, settings, resource, edits, replace)
         except ApiError as error:
             result.error_code, result.error_message = error.code, error.message

@@ -54,6 +54,10 @@ class Controller:
             raise ApiError(Error.NOT_CONTROLLER, "This node is not the active controller.")
         return await self._active.controller.decide(decision)
 
+    async def applied(self) -> None:
+        """Wait until this node's own image, by which it authorizes, has all that is decided."""
+        await self._loader.reached(self._quorum.committed_offset)
+
     def watch(self, broker_id: int, connection: Watchable) -> None:
         """Take note of the connection that a broker's heartbeats come by."""
         if self._active is not None:

@@ -1,7 +1,7 @@
 """Creating topics, and adding partitions to them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 
 from ...protocol.errors import ApiError, Error
 from ...protocol.ids import ZERO_UUID, Uuid, new_uuid
@@ -36,10 +36,16 @@ _TOO_MANY = f"One request may create at most {_PARTITIONS_PER_REQUEST_MAX} parti
 
 
 def create_topics(
-    image: MetadataImage, request: CreateTopicsRequest, settings: Settings, random: Random
+    image: MetadataImage,
+    request: CreateTopicsRequest,
+    settings: Settings,
+    random: Random,
+    denied: Container[str],
 ) -> Outcome[CreateTopicsResponse, MetadataRecord]:
     counts = Counter(topic.name for topic in request.topics)
-    distinct = (topic for topic in request.topics if counts[topic.name] == 1)
+    distinct = (
+        topic for topic in request.topics if counts[topic.name] == 1 and topic.name not in denied
+    )
     total = sum(max(_partition_count(topic, settings), 1) for topic in distinct)
     # Metric names turn '.' into '_', so two topics may not differ in those alone.
     taken = {name.replace(".", "_"): name for name in image.topics}
@@ -53,7 +59,7 @@ def create_topics(
                 raise ApiError(Error.POLICY_VIOLATION, _TOO_MANY)
             if counts[topic.name] > 1:
                 raise ApiError(Error.INVALID_REQUEST, "The request names this topic twice.")
-            _check_name(topic.name, taken)
+            _check_name(topic.name, taken, denied)
             _check_room(_partition_count(topic, settings), room)
             results[topic.name], created = _create_topic(image, topic, settings, defaults, random)
             room -= results[topic.name].num_partitions
@@ -71,7 +77,11 @@ def create_topics(
 
 
 def create_partitions(
-    image: MetadataImage, request: CreatePartitionsRequest, settings: Settings, random: Random
+    image: MetadataImage,
+    request: CreatePartitionsRequest,
+    settings: Settings,
+    random: Random,
+    authorize: Callable[[str], None],
 ) -> Outcome[CreatePartitionsResponse, MetadataRecord]:
     counts = Counter(topic.name for topic in request.topics)
     room = _room(image, settings)
@@ -82,6 +92,7 @@ def create_partitions(
         try:
             if counts[topic.name] > 1:
                 raise ApiError(Error.INVALID_REQUEST, "The request names this topic twice.")
+            authorize(topic.name)
             added = _grow(image, topic, _PARTITIONS_PER_REQUEST_MAX - len(records), random)
             _check_room(len(added), room - len(records))
             records += added
@@ -108,9 +119,11 @@ def _check_room(partitions: int, room: int) -> None:
         raise ApiError(Error.POLICY_VIOLATION, limit)
 
 
-def _check_name(name: str, taken: dict[str, str]) -> None:
+def _check_name(name: str, taken: dict[str, str], denied: Container[str]) -> None:
     if name == CLUSTER_METADATA_TOPIC:
         raise ApiError(Error.INVALID_REQUEST, f"{name} is the name of the metadata log.")
+    if name in denied:  # Before anything that would tell of other topics.
+        raise ApiError(Error.TOPIC_AUTHORIZATION_FAILED)
     if problem := topic_name_problem(name):
         raise ApiError(Error.INVALID_TOPIC_EXCEPTION, problem)
     existing = taken.get(name.replace(".", "_"))

@@ -10,10 +10,12 @@ from ...protocol.settings.resources import ConfigResource, ResourceType, Source
 from ...runtime.faults import InvariantViolation, invariant
 from ...runtime.network import Address
 from ...runtime.state_machine import Origin
+from .acls import Acls
 from .features import check_supported
 from .records import (
     FENCE,
     NO_LEADER_CHANGE,
+    AccessControlEntryRecord,
     BrokerEndpoint,
     BrokerFeature,
     BrokerRegistrationChangeRecord,
@@ -25,6 +27,7 @@ from .records import (
     ProducerIdsRecord,
     RegisterBrokerRecord,
     RegisterControllerRecord,
+    RemoveAccessControlEntryRecord,
     RemoveTopicRecord,
     TopicRecord,
     UnregisterBrokerRecord,
@@ -100,9 +103,15 @@ class MetadataImage:
         self.topics: dict[str, Topic] = {}
         self.topics_by_id: dict[Uuid, Topic] = {}
         self.topic_changes = 0  # Rises whenever a topic is made, grown or deleted.
+        self.acls = Acls()
         self.configs: dict[ConfigResource, dict[str, str]] = {}
         self.producer_ids: ProducerIdsRecord | None = None  # The last block handed out.
         self.changes = changes
+
+    @property
+    def listing_changes(self) -> int:
+        """Rises whenever the topics that someone may see could have changed."""
+        return self.topic_changes + self.acls.changes
 
     def partition(self, topic: str, index: int) -> PartitionRegistration | None:
         found = self.topics.get(topic)
@@ -146,6 +155,7 @@ class MetadataImage:
         topics = [
             Topic(each.name, each.id, dict(each.partitions)) for each in other.topics.values()
         ]
+        self.acls.take_content(other.acls)
         _refill(self.features, other.features)
         _refill(self.brokers, other.brokers)
         _refill(self.controllers, other.controllers)
@@ -169,6 +179,10 @@ class MetadataImage:
                 self._remove_topic(record.topic_id)
             case ConfigRecord():
                 self._set_config(record)
+            case AccessControlEntryRecord():
+                self.acls.add(record)
+            case RemoveAccessControlEntryRecord():
+                self.acls.remove(record.id)
             case RegisterBrokerRecord():
                 self._register_broker(record)
             case BrokerRegistrationChangeRecord():
@@ -194,6 +208,7 @@ class MetadataImage:
         for name, level in self.features.items():
             yield FeatureLevelRecord(name=name, feature_level=level)
         yield from self.controllers.values()
+        yield from self.acls.records()
         for broker in self.brokers.values():
             yield RegisterBrokerRecord(
                 broker_id=broker.id,

@@ -128,6 +128,23 @@ class BrokerRegistrationChangeRecord(Message):
     cordoned_log_dirs: list[Uuid] | None = field("3+", default=None, tag=3)
 
 
+@message(key=18, versions="0", flexible="0+")
+class AccessControlEntryRecord(Message):
+    id: Uuid
+    resource_type: Int8
+    resource_name: str
+    pattern_type: Int8
+    principal: str
+    host: str
+    operation: Int8
+    permission_type: Int8
+
+
+@message(key=19, versions="0", flexible="0+")
+class RemoveAccessControlEntryRecord(Message):
+    id: Uuid
+
+
 @message(key=27, versions="0", flexible="0+")
 class RegisterControllerRecord(Message):
     controller_id: Int32
@@ -144,6 +161,8 @@ MetadataRecord = (
     | TopicRecord
     | PartitionRecord
     | ConfigRecord
+    | AccessControlEntryRecord
+    | RemoveAccessControlEntryRecord
     | PartitionChangeRecord
     | RemoveTopicRecord
     | FeatureLevelRecord

@@ -59,6 +59,16 @@ _NETWORK = (
             "How long to wait for the controller, or for a sender that holds up others.", 1),
 )
 
+_ACLS = (
+    Setting("authorizer.class.name", Type.STRING, "",
+            "`org.apache.kafka.metadata.authorizer.StandardAuthorizer` turns ACLs on."),
+    Setting("super.users", Type.STRING, None,
+            "Principals that no ACL binds, as `User:ann;User:bob`. The nodes must be among them."),
+    Setting("allow.everyone.if.no.acl.found", Type.BOOLEAN, False,
+            "Open a resource to all while no ACL covers it."),
+    Setting("ottla.acls.max", Type.INT, 100_000, "The most ACLs that the cluster may have.", 0),
+)
+
 _TOPICS = (
     Setting("auto.create.topics.enable", Type.BOOLEAN, True,
             "Create a topic when a client that allows it asks for its metadata."),
@@ -255,6 +265,7 @@ def _topic_defaults() -> Iterator[Setting]:
 SECTIONS: Mapping[str, tuple[Setting, ...]] = {
     "Node": _NODE,
     "Network": _NETWORK,
+    "ACLs": _ACLS,
     "Topics and clients": _TOPICS,
     "Logs": _LOGS,
     "Groups": _GROUPS,

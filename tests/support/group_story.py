@@ -134,7 +134,12 @@ class Story:
 
     def call(self, request, version=None):
         """Serve a ConsumerGroupHeartbeat, so that a `Peer` can take this for its wire."""
-        ask = Heartbeat(request=request, client_id=request.member_id, client_host="/127.0.0.1")
+        ask = Heartbeat(
+            request=request,
+            client_id=request.member_id,
+            client_host="/127.0.0.1",
+            may_describe=lambda _: True,
+        )
         answer = self.perform(dispatch.consumer_heartbeat, ask)
         is_refused = isinstance(answer, Error)
         return ConsumerGroupHeartbeatResponse(error_code=answer) if is_refused else answer
@@ -149,7 +154,7 @@ class Story:
     def match_patterns(self):
         """Do the matching that heartbeats have asked for."""
         while self.patterns:
-            group_id, pattern = self.patterns.pop()
+            group_id, pattern, _ = self.patterns.pop()
             names = run_stages(matching(pattern, self.topics), lambda _: None)
             self.perform(dispatch.take_matches, group_id, pattern, names, self.image.topic_changes)
 

@@ -28,7 +28,9 @@ from ottla.runtime.tasks import Tasks
 from ottla.runtime.waiting import Signal
 
 OUTSIDER = MemberRef("", None, -1)
-CALLER = Caller(principal="", host="", listener="", client_id="", version=3, hung_up=Signal())
+CALLER = Caller(
+    principal="", host="", listener="", client_id="", version=3, authorizer=None, hung_up=Signal()
+)
 JOIN = Join(
     group_id="g",
     member_id="",
