@@ -11,6 +11,7 @@ from ..protocol.settings.broker import BROKER_SETTINGS
 from ..protocol.settings.layers import Settings
 from ..runtime.clock import Clock
 from .rights import Access
+from .security import itself
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Authorizer:
         self.acls = acls
         self.has_caught_up = False  # Until then the ACLs may lack a denial, so they allow nothing.
         self.denials = DenialLog(clock)
-        self._super_users = super_users(settings)
+        self._super_users = super_users(settings) | {itself(settings["node.id"])}
         self._allows_if_no_acl: bool = settings["allow.everyone.if.no.acl.found"]
         self._decisions: dict[tuple[str, str, Access, str | None], bool] = {}
         self._decided_at = acls.changes

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
+from ..client.security import Security
 from ..groups.consumer.settings import ConsumerSettings
 from ..groups.coordinator import GroupCoordinator
 from ..groups.settings import GroupSettings
@@ -31,7 +32,7 @@ from .first_sequences import FirstSequences
 from .forwarding import Forwarder
 from .identity import Identity
 from .inventory import check_logs, clear_away_logs, logs_are_intact
-from .lifecycle import Lifecycle
+from .lifecycle import Lifecycle, registered_listeners
 from .peers import Peers
 from .producer_ids import ProducerIds
 from .reconciler import Reconciler
@@ -81,7 +82,8 @@ class Broker:
             for purpose in ("heartbeat", "alter-partition", "forwarding")
         )
         lifecycle = self.lifecycle = Lifecycle(runtime, settings, heartbeats, self._quorum, loader)
-        await lifecycle.register(advertised, store.directory_ids(), clean_epoch if is_whole else -1)
+        listeners = registered_listeners(advertised, self._config.security)
+        await lifecycle.register(listeners, store.directory_ids(), clean_epoch if is_whole else -1)
         await clear_away_logs(image, store, node_id)
         undo.push_async_callback(self._close_logs)
 
@@ -95,7 +97,8 @@ class Broker:
             Surroundings(runtime, settings, markers, producer_ids.take), image
         )
         undo.callback(transactions.close)
-        fetching = _fetch_settings(settings, node_id, lifecycle.epoch)
+        security = self._config.security.to_brokers
+        fetching = _fetch_settings(settings, node_id, lifecycle.epoch, security)
         replicas = self.replicas = Replicas(runtime, fetching, store, image, proposals.call)
         undo.push_async_callback(replicas.close)
         undo.push_async_callback(lifecycle.leave)
@@ -109,7 +112,7 @@ class Broker:
         upkeep = self.upkeep = Upkeep(runtime, settings, store, replicas)
         undo.push_async_callback(upkeep.close)
         upkeep.start()
-        cleaner = self.cleaner = Cleaner(runtime, settings, image, replicas, node_id)
+        cleaner = self.cleaner = Cleaner(runtime, settings, image, replicas, node_id, security)
         undo.push_async_callback(cleaner.close)
         cleaner.start()
         moves = Moves(runtime, store, replicas)
@@ -139,7 +142,14 @@ class Broker:
 
     def _peers(self, purpose: str, undo: AsyncExitStack) -> Peers:
         image, node_id = self._loader.image, self._config.node_id
-        peers = Peers(self._runtime, image, node_id, purpose, lambda: getattr(self, "router", None))
+        peers = Peers(
+            self._runtime,
+            image,
+            node_id,
+            f"broker-{node_id}-{purpose}",
+            self._config.security.to_broker,
+            lambda: getattr(self, "router", None),
+        )
         undo.callback(peers.close)
         return peers
 
@@ -151,7 +161,9 @@ class Broker:
         return channel
 
 
-def _fetch_settings(settings: Settings, node_id: int, broker_epoch: int) -> FetchSettings:
+def _fetch_settings(
+    settings: Settings, node_id: int, broker_epoch: int, security: Security
+) -> FetchSettings:
     return FetchSettings(
         node_id=node_id,
         broker_epoch=broker_epoch,
@@ -161,6 +173,7 @@ def _fetch_settings(settings: Settings, node_id: int, broker_epoch: int) -> Fetc
         wait_ms_max=settings["replica.fetch.wait.max.ms"],
         backoff_ms_max=settings["replica.fetch.backoff.ms"],
         timeout_ms=settings["replica.socket.timeout.ms"],
+        security=security,
     )
 
 

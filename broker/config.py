@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..protocol.settings.broker import BROKER_SETTINGS
-from ..protocol.settings.definition import NO_EFFECT, InvalidSetting, split_list
+from ..protocol.settings.definition import NO_EFFECT, InvalidSetting
 from ..protocol.settings.group import check_group_defaults
 from ..protocol.settings.layers import Settings
 from ..protocol.settings.resources import Source
 from ..protocol.settings.topic import BROKER_SYNONYMS
 from ..runtime.network import Address
+from .admission import caps_by_host
 from .authorizer import STANDARD_AUTHORIZER, super_users
+from .node_security import NodeSecurity
 from .quorum_config import read_quorum
+from .security import PER_LISTENER, PREFIX
 
 # These stand under the user's settings, unless those are a whole Kafka configuration.
 _ONE_MACHINE = {"group.initial.rebalance.delay.ms": "0"}
@@ -24,19 +27,25 @@ _ONE_MACHINE = {"group.initial.rebalance.delay.ms": "0"}
 _REFUSED: Mapping[str, tuple[str, ...]] = {
     "alter.config.policy.class.name": (),
     "authorizer.class.name": (STANDARD_AUTHORIZER,),
+    "client.quota.callback.class": (),
     "config.providers": (),
     "cordoned.log.dirs": (),
     "create.topic.policy.class.name": (),
     "delegation.token.secret.key": (),
-    "max.connections.per.ip.overrides": (),
     "principal.builder.class": (
         "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
     ),
     "remote.log.storage.system.enable": ("false",),
-    "security.inter.broker.protocol": ("PLAINTEXT",),
+    "sasl.client.callback.handler.class": (),
+    "sasl.login.callback.handler.class": (),
+    "sasl.login.class": (),
+    "sasl.server.callback.handler.class": (),
+    "security.providers": (),
+    "ssl.cipher.suites": (),
+    "ssl.engine.factory.class": (),
     "zookeeper.connect": (),
 }
-_UNUSED_PREFIXES = ("listener.name.", "rlmm.config.", "rsm.config.")
+_UNUSED_PREFIXES = ("rlmm.config.", "rsm.config.")
 WILDCARD_HOSTS = ("", "0.0.0.0", "::")
 
 
@@ -63,6 +72,7 @@ class NodeConfig:
     bootstrap_servers: tuple[Address, ...]  # For a broker that is not told the voters.
     log_dirs: tuple[Path, ...]
     metadata_dir: Path
+    security: NodeSecurity
 
     @property
     def is_alone(self) -> bool:
@@ -75,7 +85,8 @@ def configure(
     """Raises `InvalidSetting` for the first setting that the node could not honour."""
     static = dict(given) if "process.roles" in given else {**_ONE_MACHINE, **given}
     for name, text in static.items():
-        if name in _REFUSED and text.lower() not in ("", *map(str.lower, _REFUSED[name])):
+        honoured = _REFUSED.get(_unprefixed(name))
+        if honoured is not None and text.lower() not in ("", *map(str.lower, honoured)):
             raise InvalidSetting(f"{name} is set, and Ottla cannot honour it")
         if name in BROKER_SETTINGS:
             BROKER_SETTINGS[name].parse(text)
@@ -85,7 +96,6 @@ def configure(
     node_id = _node_id(settings)
     listeners, controller_listeners = _listeners(settings)
     advertised = {each.name: each for each in endpoints("advertised.listeners", settings)}
-    _check_advertised(advertised, listeners + controller_listeners)
     own = [_reachable(advertised.get(each.name, each), host_name) for each in controller_listeners]
     voters, servers = read_quorum(settings, node_id, [each.address for each in own], host_name)
     if len(voters) > 1 and own and not controller_listeners[0].address.port:
@@ -105,21 +115,30 @@ def configure(
         )
     check_group_defaults(settings)
     super_users(settings)
+    caps_by_host(settings["max.connections.per.ip.overrides"])
     log_dirs = _directories(settings)
     metadata_dir = settings["metadata.log.dir"]
+    static |= {"node.id": str(node_id), "broker.id": str(node_id)}
+    peers_first = _peers_first(listeners, settings)
+    controller_name = next(iter(settings["controller.listener.names"]), "CONTROLLER").upper()
+    given_listeners = endpoints("listeners", settings)
+    security = NodeSecurity(
+        static,
+        for_clients=[each.name for each in peers_first],
+        for_controller=[each.name for each in controller_listeners if each in given_listeners],
+        controller_name=controller_name,
+    )
+    _check_inter_broker_protocol(settings, security, peers_first)
+    _check_advertised(advertised, listeners + controller_listeners)
     return NodeConfig(
-        static=static | {"node.id": str(node_id), "broker.id": str(node_id)},
+        static=static,
+        security=security,
         node_id=node_id,
         cluster_id=cluster_id,
         listeners=listeners,
-        advertised=tuple(
-            _reachable(advertised.get(e.name, e), host_name)
-            for e in _peers_first(listeners, settings)
-        ),
+        advertised=tuple(_reachable(advertised.get(e.name, e), host_name) for e in peers_first),
         controller_listeners=controller_listeners,
-        controller_listener_name=next(
-            iter(settings["controller.listener.names"]), "CONTROLLER"
-        ).upper(),
+        controller_listener_name=controller_name,
         voters=voters,
         bootstrap_servers=servers,
         log_dirs=log_dirs,
@@ -128,6 +147,8 @@ def configure(
 
 
 def has_no_effect(name: str) -> bool:
+    if name.startswith(PREFIX):
+        return _unprefixed(name) not in PER_LISTENER
     if name in BROKER_SETTINGS:
         return BROKER_SETTINGS[name].doc.endswith(NO_EFFECT)
     return name.startswith(_UNUSED_PREFIXES)
@@ -139,6 +160,9 @@ def notices(given: Mapping[str, str]) -> tuple[list[str], list[str]]:
     for name in given:
         if has_no_effect(name):
             unused.append(name)
+        elif name.startswith(PREFIX):
+            if not _names_a_listener(name, given):
+                warnings.append(f"Ignoring {name!r}, since no listener has that name.")
         elif name in BROKER_SETTINGS:
             continue
         elif name in BROKER_SYNONYMS:
@@ -194,18 +218,7 @@ def _node_id(settings: Settings) -> int:
 
 def _listeners(settings: Settings) -> tuple[tuple[Endpoint, ...], tuple[Endpoint, ...]]:
     controller_names = [name.upper() for name in settings["controller.listener.names"]]
-    pairs = (
-        item.upper().partition(":")
-        for item in split_list(settings["listener.security.protocol.map"])
-    )
-    protocols = {name.strip(): protocol.strip() for name, _, protocol in pairs}
     every = endpoints("listeners", settings)
-    for name, _ in every:
-        protocol = protocols.get(name, "PLAINTEXT" if name in controller_names else None)
-        if protocol is None:
-            raise InvalidSetting(f"listener.security.protocol.map has no entry for {name}")
-        if protocol != "PLAINTEXT":
-            raise InvalidSetting(f"listeners: {name} uses {protocol}, and Ottla has only PLAINTEXT")
     if len({address for _, address in every if address.port}) < sum(a.port > 0 for _, a in every):
         raise InvalidSetting(f"two listeners have one address: {', '.join(map(str, every))}")
     clients = tuple(each for each in every if each.name not in controller_names)
@@ -229,7 +242,32 @@ def _peers_first(listeners: tuple[Endpoint, ...], settings: Settings) -> list[En
     if name and listeners and all(each.name != name.upper() for each in listeners):
         setting = BROKER_SETTINGS["inter.broker.listener.name"]
         raise setting.invalid(name, "listeners has none for clients by that name")
-    return sorted(listeners, key=lambda each: each.name != (name or "PLAINTEXT").upper())
+    name = name or settings["security.inter.broker.protocol"]
+    return sorted(listeners, key=lambda each: each.name != name.upper())
+
+
+def _check_inter_broker_protocol(
+    settings: Settings, security: NodeSecurity, peers_first: list[Endpoint]
+) -> None:
+    setting = BROKER_SETTINGS["security.inter.broker.protocol"]
+    if (asked := settings[setting.name].upper()) not in ("", "PLAINTEXT") and peers_first:
+        name = peers_first[0].name
+        if (used := security.listeners[name].protocol.name) != asked:
+            raise setting.invalid(
+                asked, f"other brokers would use listener {name}, which is {used}"
+            )
+
+
+def _unprefixed(name: str) -> str:
+    """The setting that `listener.name.LISTENER.[MECHANISM.]SETTING` is about."""
+    return re.sub(r"(?i)^listener\.name\.[^.]*\.((plain|scram-sha-\d+)\.)?", "", name)
+
+
+def _names_a_listener(setting: str, given: Mapping[str, str]) -> bool:
+    """Its own, or one of other nodes' that it connects to."""
+    sources = "listeners", "controller.listener.names", "listener.security.protocol.map"
+    words = re.findall(r"[\w-]+", " ".join(given.get(each, "") for each in sources).upper())
+    return setting.split(".")[2].upper() in words
 
 
 def _check_advertised(advertised: Mapping[str, Endpoint], listeners: tuple[Endpoint, ...]) -> None:

@@ -9,17 +9,23 @@ from ..protocol.frames import (
     REQUEST_HEADER,
     SIZE,
     FrameBuffer,
+    framed,
     read_request_header,
     skip_header_tags,
 )
 from ..protocol.messages.fetch import FetchResponse
 from ..protocol.schema import Message
+from ..runtime.clock import Timer
 from ..runtime.faults import Fatal
 from ..runtime.network import BaseTransport, Receiver, Transport
 from ..runtime.outbox import Outbox
+from ..runtime.tls import TlsFailed, TlsLayer
 from ..runtime.waiting import Signal
+from .gate import Gate
 from .handler import ANONYMOUS, Caller, CloseConnection
-from .router import Route, Router
+from .login import Login, LoginRefused, principal_of
+from .meter import Meter
+from .router import Route
 
 if TYPE_CHECKING:
     from .connections import Connections
@@ -37,13 +43,21 @@ class Connection(Receiver):
     _transport: Transport
     _outbox: Outbox
 
-    def __init__(self, connections: "Connections", listener: str, router: Router) -> None:
-        self.listener = listener
+    def __init__(self, connections: "Connections", gate: Gate) -> None:
+        self.gate = gate
         self.host = ""
         self.idle_ms = 0  # Counted up by `Connections`, and zeroed by any traffic.
         self._connections = connections
-        self._router = router
+        self._clock = connections.runtime.clock
         self._frames = FrameBuffer(connections.request_bytes_max)
+        self._principal: str | None = None
+        self._login: Login | None = None
+        if gate.security.mechanisms:
+            self._login = Login(gate.security, gate.credentials, connections.runtime.random)
+            self._frames.size_max = gate.security.settings["sasl.server.max.receive.size"]
+        self._quotas = connections.quotas.stored
+        self._meter = Meter(connections.quotas)
+        self._muted: Timer | None = None  # While it is over a quota.
         # By API key, version and client id, which a client repeats in request after request.
         self._routes: dict[tuple[int, int, bytes], tuple[Route, Caller]] = {}
         self._hung_up = Signal()
@@ -62,8 +76,10 @@ class Connection(Receiver):
         self._outbox = Outbox(self._transport)
         peer = transport.get_extra_info("peername")
         self.host = peer[0].removeprefix("::ffff:") if peer else ""
-        if not self._connections.admit(self):
+        if (wait_ms := self._connections.admit(self)) is None:
             self.abort()
+        elif wait_ms:
+            self._mute(wait_ms)
 
     def data_received(self, data: bytes) -> None:
         self.idle_ms = 0
@@ -86,6 +102,9 @@ class Connection(Receiver):
         for _, caller in self._routes.values():
             caller.connected = False
         self._hung_up.notify()
+        if isinstance(exc, TlsFailed):
+            self._connections.log_refusal(f"TLS with {self.host} failed: {exc}")
+        self.unmute()
         self._take_requests()  # A producer with acks=0 may send and leave.
 
     # What the broker asks of us
@@ -93,6 +112,12 @@ class Connection(Receiver):
     def abort(self) -> None:
         self._refused = True
         self._transport.abort()
+
+    def unmute(self) -> None:
+        if self._muted is not None:
+            self._muted.cancel()
+            self._muted = None
+            self._take_requests()
 
     def update_reading(self) -> None:
         """Read unless the client is ahead of us, or the broker holds too many requests."""
@@ -102,7 +127,9 @@ class Connection(Receiver):
         if held != self._bytes_held:
             change, self._bytes_held = held - self._bytes_held, held
             self._connections.memory.charge(self, change)
-        if waiting:
+        if self._muted is not None:
+            read = False
+        elif waiting:
             read = queued < _READ_AHEAD_BYTES
         else:
             read = not queued or self._connections.memory.may_grow(self)
@@ -119,7 +146,7 @@ class Connection(Receiver):
         taken = 0
         try:
             while self._frames.held and self._in_hand is None:
-                if self._outbox.blocked or self._refused or self._yielding:
+                if self._outbox.blocked or self._refused or self._yielding or self._muted:
                     break
                 if taken == _REQUESTS_PER_TURN:
                     self._yielding = True
@@ -142,14 +169,14 @@ class Connection(Receiver):
 
     async def _serve(self, frame: bytes) -> None:
         try:
-            route, caller, correlation_id, start = self._route(frame)
-            request = route.read(frame, start, self._connections.request_entries_max)
-            try:
-                response = await route.function(request, caller, *route.services)
-            except ApiError as error:
-                response = _refusal(request.response_type(), error)
-            if response is not None and not self._transport.is_closing():
-                self._reply(route, correlation_id, response)
+            if self._login is not None and self._login.takes(frame, self._clock.monotonic_ms()):
+                await self._log_in(self._login, frame)
+            elif self._quotas.values:
+                await self._answer_metered(frame)
+            else:
+                route, caller, correlation_id, start = self._route(frame)
+                request = route.read(frame, start, self._connections.request_entries_max)
+                self._reply(route, correlation_id, await _handle(route, request, caller))
         except (Malformed, CloseConnection) as error:
             self._refuse(str(error))
         except Fatal as error:
@@ -161,6 +188,41 @@ class Connection(Receiver):
         self._in_hand = None
         if not self._taking_requests:
             self._take_requests()
+
+    async def _log_in(self, login: Login, frame: bytes) -> None:
+        try:
+            reply = login.answer(frame, self._clock.monotonic_ms())
+        except LoginRefused as refusal:
+            # The wait makes guessing slow.
+            settings = self.gate.security.settings
+            await self._clock.sleep(settings["connection.failed.authentication.delay.ms"])
+            if refusal.reply is not None and not self._transport.is_closing():
+                self._transport.write(framed(refusal.reply))
+            raise CloseConnection(refusal) from None
+        if login.is_over and self._principal is None:
+            self._principal = f"{self.gate.security.principal_type}:{login.user}"
+            self._routes.clear()
+            self._frames.size_max = self._connections.request_bytes_max
+            self._connections.recognize(self)
+        if not self._transport.is_closing():
+            self._transport.write(framed(reply))
+
+    async def _answer_metered(self, frame: bytes) -> None:
+        meter = self._meter
+        with meter.stopwatch:
+            route, caller, correlation_id, start = self._route(frame)
+            request = route.read(frame, start, self._connections.request_entries_max)
+        meter.limit(request, caller)
+        response = await meter.stopwatch.follow(_handle(route, request, caller))
+        wait_ms = meter.charge(request, len(frame), response, caller) if self._principal else 0
+        with meter.stopwatch:  # This is charged with its next request.
+            self._reply(route, correlation_id, response)
+        if wait_ms and self._connected:
+            self._mute(wait_ms)
+
+    def _mute(self, duration_ms: int) -> None:
+        """A client is told how long to wait. This is for one that does not."""
+        self._muted = self._clock.call_later(duration_ms, self.unmute)
 
     def _route(self, frame: bytes) -> tuple[Route, Caller, int, int]:
         if len(frame) < REQUEST_HEADER.size:
@@ -177,11 +239,15 @@ class Connection(Receiver):
 
     def _new_route(self, key: tuple[int, int, bytes], frame: bytes) -> tuple[Route, Caller]:
         header = read_request_header(frame)
-        route = self._router.route(header.api_key, header.version)
+        route = self.gate.router.route(header.api_key, header.version)
+        if self._principal is None and self._login is None:
+            tls = self._transport if isinstance(self._transport, TlsLayer) else None
+            self._principal = principal_of(tls and tls.peer_certificate, self.gate.security.rules)
+            self._connections.recognize(self)
         caller = Caller(
-            principal=ANONYMOUS,
+            principal=self._principal or ANONYMOUS,
             host=self.host,
-            listener=self.listener,
+            listener=self.gate.name,
             client_id=header.client_id,
             version=header.version,
             authorizer=route.authorizer,
@@ -193,7 +259,9 @@ class Connection(Receiver):
         found = self._routes[key] = route, caller
         return found
 
-    def _reply(self, route: Route, correlation_id: int, response: Message) -> None:
+    def _reply(self, route: Route, correlation_id: int, response: Message | None) -> None:
+        if response is None or self._transport.is_closing():
+            return
         self.idle_ms = 0
         parts, tags = route.write(response), route.response_tags
         if type(response) is FetchResponse:  # Its batches may still be in their files.
@@ -212,7 +280,10 @@ class Connection(Receiver):
         self._transport.close()
 
 
-def _refusal(response_type: Any, error: ApiError) -> Message:
-    if "error_code" not in response_type.__slots__:
-        raise CloseConnection(f"its request is refused: {error}")
-    return response_type(error_code=error.code)
+async def _handle(route: Route, request: Any, caller: Caller) -> Message | None:
+    try:
+        return await route.function(request, caller, *route.services)
+    except ApiError as error:
+        if "error_code" not in (response_type := request.response_type()).__slots__:
+            raise CloseConnection(f"its request is refused: {error}") from None
+        return response_type(error_code=error.code)

@@ -1,12 +1,13 @@
 """All of a node's client connections, and the limits on them."""
 
 import logging
-from collections import Counter
 from typing import NoReturn
 
 from ..protocol.settings.layers import Settings
 from ..runtime.environment import Runtime
+from .admission import Admission, NoRoom
 from .connection import Connection
+from .quotas import Quotas
 from .request_memory import RequestMemory
 
 logger = logging.getLogger(__name__)
@@ -18,42 +19,46 @@ _REFUSALS_LOGGED_PER_SWEEP = 10
 class Connections:
     """Those of the client listeners, or those of the controller's. Each set has its own limits."""
 
-    def __init__(self, runtime: Runtime, settings: Settings, *, for_clients: bool) -> None:
+    def __init__(
+        self, runtime: Runtime, settings: Settings, quotas: Quotas, *, for_clients: bool
+    ) -> None:
         self.tasks = runtime.tasks.scope()
         self.request_bytes_max: int = settings["socket.request.max.bytes"]
         self.request_entries_max: int = settings["ottla.request.max.entries"]
         self.memory = RequestMemory(settings["queued.max.request.bytes"])
-        self._runtime = runtime
+        self.quotas = quotas
+        self.runtime = runtime
         self._settings = settings
-        self._for_clients = for_clients
+        self._admission = Admission(settings, quotas) if for_clients else None
         self._open: dict[Connection, None] = {}
-        self._by_host: Counter[str] = Counter()
+        # Those that have not logged in or, with no login, made a request. Oldest first, with ages.
+        self._strangers: dict[Connection, int] = {}
         self._refusals = 0
-        self.tasks.spawn(self._close_idle())
+        self.tasks.spawn(self._sweep())
 
-    def admit(self, connection: Connection) -> bool:
-        # Clients must not be able to lock the broker out of its own controller.
-        total_max = per_host_max = self._runtime.connections_max // 8
-        if self._for_clients:
-            total_max = min(self._settings["max.connections"], 7 * total_max)
-            per_host_max = self._settings["max.connections.per.ip"]
-        if len(self._open) >= total_max:
-            problem = f"{len(self._open)} are open, which is the limit"
-        elif self._by_host[connection.host] >= per_host_max:
-            problem = f"max.connections.per.ip is {per_host_max}"
-        else:
-            self._open[connection] = None
-            self._by_host[connection.host] += 1
-            return True
-        self.log_refusal(f"Refusing a connection from {connection.host}: {problem}")
-        return False
+    def admit(self, connection: Connection) -> int | None:
+        """Return how long it must wait to be served, or None if it is refused."""
+        admission, gate, host = self._admission, connection.gate, connection.host
+        try:
+            wait_ms = admission.check(gate, host) if admission else 0
+            self._make_room(connection)
+        except NoRoom as problem:
+            self.log_refusal(f"Refusing a connection from {host}: {problem}")
+            return None
+        self._open[connection], self._strangers[connection] = None, -wait_ms
+        if admission:
+            admission.count(gate, host, 1)
+        return wait_ms
+
+    def recognize(self, connection: Connection) -> None:
+        self._strangers.pop(connection, None)
 
     def forget(self, connection: Connection) -> None:
+        self._strangers.pop(connection, None)
         if connection in self._open:
             del self._open[connection]
-            self._by_host[connection.host] -= 1
-            if not self._by_host[connection.host]:
-                del self._by_host[connection.host]
+            if self._admission:
+                self._admission.count(connection.gate, connection.host, -1)
 
     def log_refusal(self, message: str) -> None:
         """Log it, unless a client is causing so many that they would flood the log."""
@@ -66,17 +71,50 @@ class Connections:
             connection.abort()
         await self.tasks.close()
 
-    async def _close_idle(self) -> NoReturn:
+    def _make_room(self, newcomer: Connection) -> None:
+        """At the limit a silent stranger gives way to anyone, and an idle client to a broker."""
+        # Clients must not be able to lock the broker out of its own controller.
+        open_max = self.runtime.connections_max // 8
+        if self._admission:
+            open_max = min(self._settings["max.connections"], 7 * open_max)
+        if len(self._open) < open_max:
+            return
+        leaver, age_ms = next(iter(self._strangers.items()), (None, 0))
+        if age_ms <= 0:
+            others = self._open if newcomer.gate.is_for_brokers else ()
+            clients = (each for each in others if not each.gate.is_for_brokers)
+            leaver = max(clients, key=lambda each: each.idle_ms, default=None)
+        if leaver is None:
+            raise NoRoom(f"{len(self._open)} are open, which is the limit")
+        self._close(leaver, "another needs its place")
+
+    def _close(self, connection: Connection, reason: str) -> None:
+        self.log_refusal(f"Closing the connection from {connection.host}: {reason}")
+        self.forget(connection)
+        connection.abort()
+
+    async def _sweep(self) -> NoReturn:
         idle_ms_max = self._settings["connections.max.idle.ms"]
-        sweep_ms = min(_SWEEP_MS, idle_ms_max // 4 + 1) if idle_ms_max > 0 else _SWEEP_MS
+        login_ms_max = self._settings["ottla.connections.login.timeout.ms"]
+        sweep_ms = min(
+            _SWEEP_MS, *(each // 4 + 1 for each in (idle_ms_max, login_ms_max) if each > 0)
+        )
+        quota_changes = self.quotas.stored.changes
         while True:
             # Counting sweeps and not time, so that a stall of ours makes nobody look idle.
-            await self._runtime.clock.sleep(sweep_ms)
+            await self.runtime.clock.sleep(sweep_ms)
             self._refusals = 0
             for connection in list(self._open):
                 if 0 < idle_ms_max <= connection.idle_ms:
                     connection.abort()
+                elif quota_changes != self.quotas.stored.changes:
+                    connection.unmute()  # Its quota may have been raised.
                 connection.idle_ms += sweep_ms
+            quota_changes = self.quotas.stored.changes
+            for connection, age_ms in list(self._strangers.items()):
+                self._strangers[connection] = age_ms + sweep_ms
+                if age_ms >= login_ms_max and connection.gate.security.protocol:
+                    self._close(connection, f"it has not logged in after {login_ms_max} ms")
             if stalled := self.memory.stalled(self._settings["request.timeout.ms"]):
                 self.log_refusal("Closing a connection that stalled in a request while others wait")
                 stalled.abort()

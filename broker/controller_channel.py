@@ -21,7 +21,7 @@ class ControllerChannel:
         self._clock = runtime.clock
         self._quorum = quorum
         self._timeout_ms = timeout_ms
-        self._link = Link(runtime, client_id)
+        self._link = Link(runtime, client_id, quorum.config.security)
         quorum.on_new_leader.append(self._link.close)  # The old one may never answer.
 
     async def call(self, request: Request[M], timeout_ms: int | None = None) -> M:

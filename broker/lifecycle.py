@@ -17,10 +17,10 @@ from ..runtime.faults import Fatal
 from ..runtime.network import is_refused
 from .config import Endpoint
 from .controller_channel import ControllerChannel
+from .node_security import NodeSecurity
 
 logger = logging.getLogger(__name__)
 
-_PLAINTEXT = 0
 _RETRY_MS = 100
 _COMPLAINT_MS = 3000
 _LEAVING_ATTEMPT_MS = 500
@@ -30,9 +30,11 @@ _EXPLANATIONS: dict[int, str] = {
 }
 
 
-def registered_listeners(endpoints: Iterable[Endpoint]) -> list[Listener]:
+def registered_listeners(endpoints: Iterable[Endpoint], security: NodeSecurity) -> list[Listener]:
     return [
-        Listener(name=name, host=host, port=port, security_protocol=_PLAINTEXT)
+        Listener(
+            name=name, host=host, port=port, security_protocol=security.listeners[name].protocol
+        )
         for name, (host, port) in endpoints
     ]
 
@@ -65,7 +67,7 @@ class Lifecycle:
         self._has_left = False
 
     async def register(
-        self, endpoints: Sequence[Endpoint], directories: Sequence[Uuid], clean_epoch: int
+        self, listeners: list[Listener], directories: Sequence[Uuid], clean_epoch: int
     ) -> None:
         """Get a new epoch, and wait until the image shows that the old one leads nothing.
 
@@ -80,7 +82,7 @@ class Lifecycle:
             broker_id=self.node_id,
             cluster_id=self._quorum.config.cluster_id,
             incarnation_id=new_uuid(self._runtime.random.randbytes),
-            listeners=registered_listeners(endpoints),
+            listeners=listeners,
             features=[*supported_features(), own],
             rack=self._settings["broker.rack"],
             log_dirs=list(directories),

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 
 from ..protocol.settings.layers import Settings
 from ..runtime.environment import Runtime
 from ..runtime.faults import Fatal
-from ..runtime.network import Address, Listener
+from ..runtime.network import Address, Listener, Receiver
+from ..runtime.tls import TlsLayer
 from .config import Endpoint
 from .connection import Connection
 from .connections import Connections
-from .router import Router
+from .gate import Gate
+from .quotas import Quotas
 
 
 class Listeners:
@@ -37,11 +40,14 @@ class Listeners:
         name, (host, port) = endpoint
         return Endpoint(name, Address(host, port or self._bound[name].port))
 
-    async def serve(
-        self, endpoints: Sequence[Endpoint], router: Router, *, for_clients: bool
-    ) -> None:
-        connections = Connections(self._runtime, self._settings, for_clients=for_clients)
+    async def serve(self, gates: Sequence[Gate], quotas: Quotas, *, for_clients: bool) -> None:
+        connections = Connections(self._runtime, self._settings, quotas, for_clients=for_clients)
         self._undo.push_async_callback(connections.close)
-        for name, _ in endpoints:
-            self._undo.callback(self._bound[name].close)
-            await self._bound[name].serve(lambda name=name: Connection(connections, name, router))
+        for gate in gates:
+            self._undo.callback(self._bound[gate.name].close)
+            await self._bound[gate.name].serve(partial(_accept, connections, gate))
+
+
+def _accept(connections: Connections, gate: Gate) -> Receiver:
+    connection, tls = Connection(connections, gate), gate.security.tls
+    return connection if tls is None else TlsLayer(connection, tls.context)

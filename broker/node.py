@@ -1,18 +1,24 @@
 """One node, assembled: storage, the quorum, and a controller, a broker or both on top of them."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from functools import partial
 
 from ..kraft.controller.controller import Controller
 from ..kraft.metadata.image import MetadataImage
 from ..kraft.metadata.loader import MetadataLoader, SnapshotPolicy
+from ..kraft.metadata.quotas import ClientQuotas
+from ..kraft.metadata.users import credential_record
 from ..kraft.quorum.log import MetadataLog
 from ..kraft.quorum.peers import QuorumConfig
 from ..kraft.quorum.quorum import Quorum
 from ..protocol.errors import ApiError
 from ..protocol.ids import new_uuid
 from ..protocol.messages.controller_registration import ControllerRegistrationRequest
+from ..protocol.sasl.initial_users import InitialUser
+from ..protocol.sasl.scram import Credential
 from ..protocol.settings.layers import Settings
 from ..protocol.settings.resources import Source
 from ..runtime.environment import Runtime
@@ -24,10 +30,14 @@ from .authorizer import Authorizer
 from .broker import Broker
 from .config import WILDCARD_HOSTS, Endpoint, NodeConfig
 from .controller_channel import ControllerChannel
+from .credentials import Credentials
+from .gate import Gate
 from .identity import Identity
 from .lifecycle import registered_listeners, supported_features
 from .listeners import Listeners
+from .peers import Peers
 from .quorum_config import is_elsewhere
+from .quotas import Quotas
 from .router import Router
 
 logger = logging.getLogger(__name__)
@@ -47,10 +57,12 @@ class Node:
         self.broker: Broker | None = None
         self.controller: Controller | None = None
         self._authorizer: Authorizer | None = None
+        self._has_caught_up = False
         self._runtime = runtime
         self._settings = Settings((Source.STATIC_BROKER_CONFIG, config.static))
         self._store = LogStore(runtime, config.log_dirs, config.metadata_dir)
         self._started = AsyncExitStack()
+        self._tasks = runtime.tasks.scope()
         self._listeners = Listeners(runtime, self._settings, self._started)
 
     @property
@@ -73,6 +85,11 @@ class Node:
         config, store = self.config, self._store
         for endpoint in *config.listeners, *config.controller_listeners:
             self._listeners.bind(endpoint)
+            if warning := config.security.warning_about(*self._listeners.with_port(endpoint)):
+                logger.warning("%s", warning)
+        self._started.push_async_callback(self._tasks.close)
+        if config.security.uses_tls:
+            self._tasks.spawn(config.security.reload_certificates(self._runtime))
         self._started.callback(store.unlock)
         await store.load(config.node_id, config.cluster_id, may_found=config.is_alone)
         self.identity = Identity(store.cluster_id, config.node_id)
@@ -92,7 +109,9 @@ class Node:
 
     async def serve(self) -> None:
         if self.broker is not None:
-            await self._listeners.serve(self.config.listeners, self.broker.router, for_clients=True)
+            gates = self._gates(self.config.advertised, self.broker.router, {})
+            quotas = Quotas(self.image.quotas, self._settings, self._runtime.clock)
+            await self._listeners.serve(gates, quotas, for_clients=True)
             # The handover comes first, while clients and followers are still served.
             self._started.push_async_callback(self.broker.lifecycle.leave)
 
@@ -116,16 +135,47 @@ class Node:
 
     async def _start_controller(self) -> None:
         runtime, config, quorum = self._runtime, self.config, self.quorum
-        controller = self.controller = Controller(runtime, quorum, self.loader, config.static)
+        brokers = Peers(
+            *(runtime, self.image, config.node_id, "controller-recovery"),
+            config.security.to_broker,
+            lambda: getattr(self.broker, "router", None),
+        )
+        self._started.callback(brokers.close)
+        first_users = await self._derive(config.security.initial_users)
+        records = [credential_record(*key, each) for key, each in first_users.items()]
+        controller = self.controller = Controller(
+            runtime, quorum, self.loader, config.static, brokers.call, records
+        )
         self._started.push_async_callback(controller.close)
         services = [controller, quorum, self.image, self.identity, self._settings]
         router = Router(CONTROLLER_HANDLERS, services, self._authorizer)
-        await self._listeners.serve(config.controller_listeners, router, for_clients=False)
+        own = await self._derive(config.security.own_scram_user)
+        gates = self._gates(config.controller_listeners, router, own)
+        no_quotas = Quotas(ClientQuotas(), self._settings, runtime.clock)
+        await self._listeners.serve(gates, no_quotas, for_clients=False)
         tasks = runtime.tasks.scope()
         self._started.push_async_callback(tasks.close)
         tasks.spawn(self._register_controller())
-        if self._authorizer is not None and not config.listeners:  # A broker waits as it starts.
+        if not config.listeners:  # A broker waits as it starts.
             tasks.spawn(self._catch_up())
+
+    async def _derive(self, users: Sequence[InitialUser]) -> dict[tuple[str, int], Credential]:
+        derive, random_bytes = self._runtime.offload, self._runtime.random.randbytes
+        return {
+            (each.name, each.mechanism.code): await derive(partial(each.credential, random_bytes))
+            for each in users
+        }
+
+    def _gates(
+        self, endpoints: Sequence[Endpoint], router: Router, own: dict[tuple[str, int], Credential]
+    ) -> list[Gate]:
+        """The first of several is the one that other nodes use."""
+        credentials = Credentials(self.image.users, lambda: self._has_caught_up, own)
+        listeners, first = self.config.security.listeners, endpoints[0].name
+        return [
+            Gate(name, router, listeners[name], credentials, len(endpoints) > 1 and name == first)
+            for name, _ in endpoints
+        ]
 
     async def _register_controller(self) -> None:
         node_id, timeout_ms = self.config.node_id, self._settings["request.timeout.ms"]
@@ -133,7 +183,7 @@ class Node:
         request = ControllerRegistrationRequest(
             controller_id=node_id,
             incarnation_id=new_uuid(self._runtime.random.randbytes),
-            listeners=registered_listeners([own]),
+            listeners=registered_listeners([own], self.config.security),
             features=supported_features(),
         )
         channel = ControllerChannel(self._runtime, self.quorum, f"controller-{node_id}", timeout_ms)
@@ -162,12 +212,13 @@ class Node:
                 "".join(f" Just now: {each}." for each in quorum.peers.troubles.values()),
             )
         await self.loader.reached(quorum.committed_offset)
+        self._has_caught_up = True
         if self._authorizer is not None:
             self._authorizer.has_caught_up = True
 
     def _quorum_config(self) -> QuorumConfig:
         config, settings, voters = self.config, self._settings, dict(self.config.voters)
-        local = None
+        local, security = None, config.security.to_controllers
         if config.controller_listeners:  # It reaches itself where it is bound, whatever its name.
             host, port = self._listeners.with_port(config.controller_listeners[0]).address
             local = Address("127.0.0.1" if host in WILDCARD_HOSTS else host, port)
@@ -179,7 +230,9 @@ class Node:
                     "that is forwarded here, node.id or the list is wrong.",
                     *(config.node_id, voters[config.node_id], Address(host, port)),
                 )
+            security = replace(security, host_names={local: voters[config.node_id].host})
         return QuorumConfig(
+            security=security,
             node_id=config.node_id,
             cluster_id=self.identity.cluster_id,
             voters=voters,

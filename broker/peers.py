@@ -5,7 +5,8 @@ from typing import TypeVar, cast
 
 from ..client.connection import Disconnected
 from ..client.link import Link
-from ..kraft.metadata.image import MetadataImage
+from ..client.security import Security
+from ..kraft.metadata.image import BrokerRegistration, MetadataImage
 from ..protocol.schema import Message, Request
 from ..runtime.environment import Runtime
 from ..runtime.waiting import Signal
@@ -26,13 +27,15 @@ class Peers:
         runtime: Runtime,
         image: MetadataImage,
         node_id: int,
-        purpose: str,
+        client_id: str,
+        security: Callable[[BrokerRegistration], Security],
         own_router: Callable[[], Router | None],
     ) -> None:
         self._runtime = runtime
         self._image = image
         self._node_id = node_id
-        self._client_id = f"broker-{node_id}-{purpose}"
+        self._client_id = client_id
+        self._security = security
         self._own_router = own_router
         self._links: dict[int, dict[Link, int]] = {}  # With the calls that each has in flight.
 
@@ -44,7 +47,7 @@ class Peers:
             raise Disconnected(f"broker {broker_id} is not registered")
         links = self._links.setdefault(broker_id, {})
         if all(links.values()) and len(links) < _CONNECTIONS_MAX:
-            links[Link(self._runtime, self._client_id)] = 0
+            links[Link(self._runtime, self._client_id, self._security(broker))] = 0
         link = min(links, key=links.__getitem__)
         links[link] += 1
         try:

@@ -6,14 +6,19 @@ from typing import TypeVar, cast
 from ..protocol.errors import ApiError, Error, Malformed
 from ..protocol.frames import FrameBuffer, framed, read_response, write_request
 from ..protocol.messages.api_versions import ApiVersionsRequest
+from ..protocol.sasl.exchange import SaslFailed
 from ..protocol.schema import Message, Request
 from ..runtime.clock import Clock
 from ..runtime.network import Address, BaseTransport, Network, Receiver, Transport
-from ..runtime.waiting import Future, new_future, settle
+from ..runtime.tls import TlsFailed, TlsLayer, starts_like_tls
+from ..runtime.waiting import Future, Lock, new_future, settle
+from .login import log_in
+from .security import PLAINTEXT, SaslUser, Security
 
 M = TypeVar("M", bound=Message)
 
 _RESPONSE_BYTES_MAX = 256 * 1024 * 1024
+_SESSION_USED = 0.8  # The part of a session that passes before we log in again.
 
 
 class Disconnected(Exception):
@@ -22,6 +27,10 @@ class Disconnected(Exception):
 
 class Refused(Disconnected):
     """The host is up, and nothing listens on the port. Unlike silence, that is an answer."""
+
+
+class LoginFailed(Disconnected):
+    """One side refused the other's password or certificate. Trying again will not help."""
 
 
 class Connection(Receiver):
@@ -37,25 +46,42 @@ class Connection(Receiver):
         self._correlation_id = 0
         self._versions: dict[int, range] = {}
         self._closed_because = "closed the connection"
+        self._closed_as = Disconnected
+        self._user: SaslUser | None = None
+        self._log_in_at_ms: float | None = None
+        self._logging_in = Lock()
 
     @classmethod
     async def open(
-        cls, address: Address, network: Network, clock: Clock, *, client_id: str, timeout_ms: int
+        cls,
+        address: Address,
+        network: Network,
+        clock: Clock,
+        *,
+        client_id: str,
+        timeout_ms: int,
+        security: Security = PLAINTEXT,
     ) -> "Connection":
-        """Connect, and learn which versions the node serves."""
-        connection = cls(address, clock, client_id)
+        """Connect, learn which versions the node serves, and log in."""
+        receiver = connection = cls(address, clock, client_id)
+        if security.tls is not None:
+            host = security.host_names.get(address, address.host)
+            receiver = TlsLayer(connection, security.tls.context, host)
         try:
-            await network.connect(address, connection, timeout_ms)
+            await network.connect(address, receiver, timeout_ms)
         except OSError as error:
             kind = Refused if isinstance(error, ConnectionRefusedError) else Disconnected
             raise kind(f"cannot connect to {address}: {error.strerror or error}") from error
         try:
             served = await connection.call(ApiVersionsRequest(), version=0, timeout_ms=timeout_ms)
+            for api in served.api_keys:
+                connection._versions[api.api_key] = range(api.min_version, api.max_version + 1)
+            if security.sasl is not None:
+                connection._user, connection._log_in_at_ms = security.sasl, clock.monotonic_ms()
+                await connection.stay_logged_in(timeout_ms)
         except BaseException:
             connection.abort()
             raise
-        for api in served.api_keys:
-            connection._versions[api.api_key] = range(api.min_version, api.max_version + 1)
         return connection
 
     @property
@@ -75,6 +101,28 @@ class Connection(Receiver):
         self, request: Request[M], *, version: int | None = None, timeout_ms: int = 30_000
     ) -> M:
         """Ask, and wait for the answer. A timeout closes the connection."""
+        if self._log_in_at_ms is not None:
+            await self.stay_logged_in(timeout_ms)
+        return await self._ask(request, version, timeout_ms)
+
+    async def stay_logged_in(self, timeout_ms: int = 30_000) -> None:
+        """Log in again if the session is near its end. No other request may come in between."""
+        async with self._logging_in:
+            user, now_ms = self._user, self._clock.monotonic_ms()
+            if user is None or self._log_in_at_ms is None or now_ms < self._log_in_at_ms:
+                return
+            try:
+                lifetime_ms = await log_in(user, lambda each: self._ask(each, None, timeout_ms))
+            except SaslFailed as error:
+                self._closed_as = LoginFailed
+                self.abort(f"did not log {user.name!r} in: {error}")
+                raise self._closed() from None
+            except BaseException:
+                self.abort()  # The node still expects the rest of the login.
+                raise
+            self._log_in_at_ms = now_ms + _SESSION_USED * lifetime_ms if lifetime_ms else None
+
+    async def _ask(self, request: Request[M], version: int | None, timeout_ms: int) -> M:
         if version is None:
             version = self.version_for(type(request))
         correlation_id = self.send(request, version)
@@ -95,12 +143,15 @@ class Connection(Receiver):
                 self.close("answered out of order")
             except Malformed as error:
                 self.close(f"does not speak Kafka's protocol ({error})")
-        raise Disconnected(f"{self.address} {self._closed_because}")
+        raise self._closed()
+
+    def _closed(self) -> Disconnected:
+        return self._closed_as(f"{self.address} {self._closed_because}")
 
     def send(self, request: Request[M], version: int) -> int:
         """Write a request and return its correlation id. Alone, this suits only `acks=0`."""
         if self._transport is None:
-            raise Disconnected(f"{self.address} {self._closed_because}")
+            raise self._closed()
         self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
         payload = write_request(request, version, self._correlation_id, self._client_id)
         self._transport.write(framed(payload))
@@ -110,6 +161,7 @@ class Connection(Receiver):
         if self._transport is not None:
             self._closed_because = because
             self._transport.close()
+            self._transport = None
             self.connection_lost(None)
 
     def abort(self, because: str = "was disconnected") -> None:
@@ -122,6 +174,10 @@ class Connection(Receiver):
         self._transport = cast(Transport, transport)
 
     def data_received(self, data: bytes) -> None:
+        if not self._versions and not self._frames.held and starts_like_tls(data):
+            self._closed_as = LoginFailed
+            self.close("uses TLS: set security.protocol to SSL or SASL_SSL")
+            return
         self._frames.feed(data)
         try:
             while (frame := self._frames.next_frame()) is not None:
@@ -132,6 +188,11 @@ class Connection(Receiver):
             self.close(f"does not speak Kafka's protocol ({error})")
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if isinstance(exc, TlsFailed):
+            self._closed_because = f"failed at TLS: {exc}"
+            self._closed_as = Disconnected if self._versions else LoginFailed
+        elif isinstance(self._transport, TlsLayer) and not self._transport.is_established:
+            self._closed_because = "hung up in the TLS handshake: does that listener use TLS?"
         self._transport = None
         while self._waiting:
             settle(self._waiting.popleft(), None)

@@ -1,25 +1,32 @@
 """How one node keeps talking to another."""
 
+import logging
 from typing import TypeVar
 
 from ..protocol.schema import Message, Request
 from ..runtime.environment import Runtime
 from ..runtime.network import Address
 from ..runtime.waiting import Lock
-from .connection import Connection, Disconnected
+from .connection import Connection, Disconnected, LoginFailed
+from .security import Security
+
+logger = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
 
 # Bounded by itself, since nothing can interrupt an attempt to connect.
 _CONNECT_TIMEOUT_MS = 2000
+_QUIET_MS = 30_000
 
 
 class Link:
     """One connection, made again whenever it is lost or the address changes."""
 
-    def __init__(self, runtime: Runtime, client_id: str) -> None:
+    def __init__(self, runtime: Runtime, client_id: str, security: Security) -> None:
         self._runtime = runtime
         self._client_id = client_id
+        self._security = security
+        self._quiet_until_ms = runtime.clock.monotonic_ms()
         self._connection: Connection | None = None
         self._connecting = Lock()
         self._closes = 0
@@ -45,12 +52,27 @@ class Link:
             ):
                 if connection is not None:
                     connection.abort()
-                network, clock = self._runtime.network, self._runtime.clock
-                connection = self._connection = await Connection.open(
-                    address, network, clock, client_id=self._client_id, timeout_ms=timeout_ms
-                )
+                connection = self._connection = await self._open(address, timeout_ms)
                 if closes != self._closes:
                     connection.abort()
             if connection is None or closes != self._closes:
                 raise Disconnected(f"the call to {address} was given up")
             return connection
+
+    async def _open(self, address: Address, timeout_ms: int) -> Connection:
+        clock = self._runtime.clock
+        try:
+            return await Connection.open(
+                address,
+                self._runtime.network,
+                clock,
+                client_id=self._client_id,
+                timeout_ms=timeout_ms,
+                security=self._security,
+            )
+        except LoginFailed as error:
+            # Our callers retry in silence, and only an operator can mend this.
+            if clock.monotonic_ms() >= self._quiet_until_ms:
+                self._quiet_until_ms = clock.monotonic_ms() + _QUIET_MS
+                logger.warning("%s cannot connect: %s", self._client_id, error)
+            raise

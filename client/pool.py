@@ -7,6 +7,7 @@ from ..runtime.clock import Clock
 from ..runtime.network import Address, Network
 from ..runtime.waiting import Lock
 from .connection import Connection
+from .security import PLAINTEXT, Security
 
 _CONNECT_TIMEOUT_MS = 5_000
 
@@ -20,11 +21,14 @@ class Lane(Enum):
 
 
 class Pool:
-    def __init__(self, network: Network, clock: Clock, client_id: str) -> None:
+    def __init__(
+        self, network: Network, clock: Clock, client_id: str, security: Security = PLAINTEXT
+    ) -> None:
         self.reached: set[Address] = set()  # Every address that has ever answered.
         self._network = network
         self._clock = clock
         self._client_id = client_id
+        self._security = security
         self._connections: dict[tuple[Address, Lane], Connection] = {}
         self._opening: defaultdict[tuple[Address, Lane], Lock] = defaultdict(Lock)
 
@@ -42,8 +46,10 @@ class Pool:
                     self._clock,
                     client_id=self._client_id,
                     timeout_ms=_CONNECT_TIMEOUT_MS,
+                    security=self._security,
                 )
                 self.reached.add(address)
+            await connection.stay_logged_in()
             return connection
 
     def close(self) -> None:

@@ -33,6 +33,7 @@ _FIXED = {
     "uint16": "H",
     "int32": "i",
     "int64": "q",
+    "float64": "d",
     "uuid": "16s",
 }
 

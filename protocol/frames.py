@@ -92,11 +92,11 @@ def framed(payload: bytes) -> bytes:
 class FrameBuffer:
     """Cuts a byte stream into frames. It holds only what arrived, whatever size is claimed."""
 
-    __slots__ = ("_chunks", "_data", "_needed", "_position", "_size_max", "held")
+    __slots__ = ("_chunks", "_data", "_needed", "_position", "held", "size_max")
 
     def __init__(self, size_max: int) -> None:
         self.held = 0  # Bytes received and not yet returned as frames.
-        self._size_max = size_max
+        self.size_max = size_max
         self._needed = SIZE.size
         self._data = b""
         self._position = 0
@@ -121,8 +121,8 @@ class FrameBuffer:
             start = self._position = 0
             self._chunks.clear()
         (size,) = SIZE.unpack_from(data, start)
-        if not 0 <= size <= self._size_max:
-            raise Malformed(f"a frame of {size} bytes, where the limit is {self._size_max}")
+        if not 0 <= size <= self.size_max:
+            raise Malformed(f"a frame of {size} bytes, where the limit is {self.size_max}")
         end = start + SIZE.size + size
         if end > len(data):
             self._needed = SIZE.size + size

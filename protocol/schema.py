@@ -40,6 +40,7 @@ Int16 = Annotated[int, "int16"]
 UInt16 = Annotated[int, "uint16"]
 Int32 = Annotated[int, "int32"]
 Int64 = Annotated[int, "int64"]
+Float64 = Annotated[float, "float64"]
 Records = Annotated[bytes, "records"]
 RecordsOrRegion = Annotated[bytes | Region, "records"]
 

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from ..client.connection import Disconnected
 from ..client.link import Link
+from ..client.security import Security
 from ..kraft.metadata.image import MetadataImage
 from ..protocol.errors import ApiError
 from ..protocol.messages.list_offsets import (
@@ -47,6 +48,7 @@ class Cleaner:
         image: MetadataImage,
         replicas: Replicas,
         node_id: int,
+        security: Security,
     ) -> None:
         self._runtime = runtime
         self._clock = runtime.clock
@@ -54,6 +56,7 @@ class Cleaner:
         self._image = image
         self._replicas = replicas
         self._node_id = node_id
+        self._security = security
         self._worker = runtime.new_worker()
         self._worked_ms = 0
         self._cleaning: Log | None = None
@@ -173,7 +176,7 @@ class Cleaner:
         asked = ListOffsetsPartition(partition_index=replica.id.partition, timestamp=CLEANED)
         topics = [ListOffsetsTopic(name=replica.id.topic, partitions=[asked])]
         request = ListOffsetsRequest(replica_id=ANY_REPLICA, isolation_level=0, topics=topics)
-        link = Link(self._runtime, f"broker-{self._node_id}-cleaner")
+        link = Link(self._runtime, f"broker-{self._node_id}-cleaner", self._security)
         with closing(link), suppress(Disconnected, ApiError):
             address = self._image.brokers[broker_id].address
             answer = (await link.call(address, request, _ASK_TIMEOUT_MS)).topics[0].partitions[0]

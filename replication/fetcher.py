@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from ..client.connection import Disconnected
 from ..client.link import Link
+from ..client.security import Security
 from ..kraft.metadata.image import MetadataImage
 from ..protocol.errors import ApiError, Malformed
 from ..protocol.ids import Uuid
@@ -43,6 +44,7 @@ class FetchSettings:
     wait_ms_max: int
     backoff_ms_max: int
     timeout_ms: int
+    security: Security
 
 
 class Fetcher:
@@ -59,7 +61,7 @@ class Fetcher:
         self._image = image
         self._leader_id = leader_id
         self._rewind = rewind
-        self._link = Link(runtime, f"broker-{settings.node_id}-fetcher")
+        self._link = Link(runtime, f"broker-{settings.node_id}-fetcher", settings.security)
         self._active: dict[Key, Follower] = {}
         self._delayed: dict[Follower, int] = {}  # Until when.
         # What the leader's session has yet to be told.

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from random import Random
+from random import Random, SystemRandom
 from typing import Protocol, TypeVar
 
 from .clock import Clock
@@ -11,7 +11,7 @@ from .network import Network
 from .tasks import Tasks
 from .worker import InlineWorker, Worker
 
-__all__ = ["Offload", "Random", "Runtime"]
+__all__ = ["Offload", "Random", "Runtime", "SystemRandom"]
 
 T = TypeVar("T")
 

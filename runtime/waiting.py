@@ -2,9 +2,10 @@
 
 import asyncio
 from asyncio import Future, Lock
+from asyncio import to_thread as in_thread
 from typing import Any
 
-__all__ = ["Future", "Lock", "Signal", "let_others_run", "new_future", "settle"]
+__all__ = ["Future", "Lock", "Signal", "in_thread", "let_others_run", "new_future", "settle"]
 
 
 def new_future() -> Future[Any]:

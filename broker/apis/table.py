@@ -3,9 +3,14 @@
 from .add_offsets_to_txn import add_offsets_to_txn
 from .add_partitions_to_txn import add_partitions_to_txn
 from .allocate_producer_ids import allocate_producer_ids
+from .alter_client_quotas import alter_client_quotas, alter_client_quotas_on_controller
 from .alter_configs import alter_configs, alter_configs_on_controller
 from .alter_partition import alter_partition
 from .alter_replica_log_dirs import alter_replica_log_dirs
+from .alter_user_scram_credentials import (
+    alter_user_scram_credentials,
+    alter_user_scram_credentials_on_controller,
+)
 from .api_versions import api_versions
 from .broker_heartbeat import broker_heartbeat
 from .broker_registration import broker_registration
@@ -20,6 +25,7 @@ from .delete_groups import delete_groups
 from .delete_records import delete_records
 from .delete_topics import delete_topics, delete_topics_on_controller
 from .describe_acls import describe_acls
+from .describe_client_quotas import describe_client_quotas
 from .describe_cluster import describe_cluster, describe_cluster_on_controller
 from .describe_configs import describe_configs
 from .describe_groups import describe_groups
@@ -28,6 +34,7 @@ from .describe_producers import describe_producers
 from .describe_quorum import describe_quorum, describe_quorum_on_controller
 from .describe_topic_partitions import describe_topic_partitions
 from .describe_transactions import describe_transactions
+from .describe_user_scram_credentials import describe_user_scram_credentials
 from .elect_leaders import elect_leaders, elect_leaders_on_controller
 from .end_txn import end_txn
 from .envelope import envelope
@@ -59,6 +66,7 @@ from .quorum_requests import (
     fetch_snapshot,
     vote,
 )
+from .sasl import sasl_authenticate, sasl_handshake
 from .sync_group import sync_group
 from .txn_offset_commit import txn_offset_commit
 from .unregister_broker import unregister_broker, unregister_broker_on_controller
@@ -79,6 +87,7 @@ BROKER_HANDLERS = (
     sync_group,
     describe_groups,
     list_groups,
+    sasl_handshake,
     api_versions,
     create_topics,
     delete_topics,
@@ -97,12 +106,17 @@ BROKER_HANDLERS = (
     alter_configs,
     alter_replica_log_dirs,
     describe_log_dirs,
+    sasl_authenticate,
     create_partitions,
     delete_groups,
     elect_leaders,
     incremental_alter_configs,
     list_partition_reassignments,
     offset_delete,
+    describe_client_quotas,
+    alter_client_quotas,
+    describe_user_scram_credentials,
+    alter_user_scram_credentials,
     describe_quorum,
     update_features,
     describe_cluster,
@@ -118,6 +132,7 @@ BROKER_HANDLERS = (
 
 CONTROLLER_HANDLERS = (
     fetch_metadata,
+    sasl_handshake,
     api_versions,
     create_topics_on_controller,
     delete_topics_on_controller,
@@ -125,9 +140,13 @@ CONTROLLER_HANDLERS = (
     create_acls_on_controller,
     delete_acls_on_controller,
     alter_configs_on_controller,
+    sasl_authenticate,
     create_partitions_on_controller,
     elect_leaders_on_controller,
     incremental_alter_configs_on_controller,
+    alter_client_quotas_on_controller,
+    describe_user_scram_credentials,
+    alter_user_scram_credentials_on_controller,
     vote,
     begin_quorum_epoch,
     end_quorum_epoch,

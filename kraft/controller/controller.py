@@ -1,6 +1,6 @@
 """A voter's controller. It is active while its node leads the quorum, and otherwise refuses."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn, TypeVar
 
@@ -9,13 +9,14 @@ from ...runtime.environment import Runtime
 from ...runtime.state_machine import Outcome
 from ...runtime.waiting import Signal
 from ..metadata.loader import MetadataLoader
-from ..metadata.records import MetadataRecord
+from ..metadata.records import MetadataRecord, UserScramCredentialRecord
 from ..quorum.quorum import Quorum, Term
 from .active import ActiveController
 from .liveness import Liveness
 from .moment import Moment, Watchable
-from .recovery import recover_partitions
+from .recovery import AskBroker, recover_partitions
 from .requested_elections import rebalance
+from .users import first_users
 
 T = TypeVar("T")
 
@@ -30,12 +31,20 @@ class _Reign(NamedTuple):
 
 class Controller:
     def __init__(
-        self, runtime: Runtime, quorum: Quorum, loader: MetadataLoader, static: Mapping[str, str]
+        self,
+        runtime: Runtime,
+        quorum: Quorum,
+        loader: MetadataLoader,
+        static: Mapping[str, str],
+        ask_broker: AskBroker,
+        initial_users: Sequence[UserScramCredentialRecord],
     ) -> None:
         self._runtime = runtime
         self._quorum = quorum
         self._loader = loader
         self._static = static
+        self._ask_broker = ask_broker
+        self._initial_users = initial_users
         self._active: _Reign | None = None
         self._activated = Signal()
         self._tasks = runtime.tasks.scope()
@@ -74,12 +83,16 @@ class Controller:
     async def _serve(self, term: Term) -> None:
         runtime, quorum = self._runtime, self._quorum
         active = ActiveController(runtime, quorum.config, self._static, term, self._loader.image)
+        active.write(first_users(active.image.users, self._initial_users))
         liveness, jobs = Liveness(runtime, active), runtime.tasks.scope()
         self._active = _Reign(term, active, liveness)
         self._activated.notify()
         try:
             jobs.spawn(_until_deposed(liveness.run))
-            jobs.spawn(_until_deposed(recover_partitions, runtime, active, self._loader.changed))
+            changed = self._loader.changed
+            jobs.spawn(
+                _until_deposed(recover_partitions, runtime, active, changed, self._ask_broker)
+            )
             jobs.spawn(_until_deposed(self._rebalance_leaders, active))
             await runtime.clock.until(lambda: quorum.term is not term, quorum.changed)
         finally:

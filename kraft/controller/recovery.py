@@ -6,18 +6,18 @@ every one is back, ask where its log ends, and elect that. Kafka elects the last
 """
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from ...client.connection import Disconnected
-from ...client.link import Link
 from ...protocol.errors import ApiError
 from ...protocol.messages.list_offsets import (
     ANY_REPLICA,
     LATEST,
     ListOffsetsPartition,
     ListOffsetsRequest,
+    ListOffsetsResponse,
     ListOffsetsTopic,
 )
 from ...protocol.topics import TopicPartition
@@ -32,10 +32,10 @@ from .moment import Moment
 
 logger = logging.getLogger(__name__)
 
-_TIMEOUT_MS = 5000
 _INTERVAL_MS = 200
 _FIRST_COMPLAINT_ROUND, _ROUNDS_PER_COMPLAINT = 10, 300
 
+AskBroker = Callable[[int, ListOffsetsRequest], Awaitable[ListOffsetsResponse]]
 Tips = Mapping[tuple[int, TopicPartition], Tip]  # By broker id and partition.
 
 
@@ -78,7 +78,7 @@ def _longest(tips: Mapping[int, Tip]) -> int:
 
 
 async def recover_partitions(
-    runtime: Runtime, controller: ActiveController, metadata_changed: Signal
+    runtime: Runtime, controller: ActiveController, metadata_changed: Signal, ask: AskBroker
 ) -> NoReturn:
     rounds = 0
     while True:
@@ -92,7 +92,7 @@ async def recover_partitions(
         for broker in {each.id: each for case in asked for each in case.suspects}.values():
             partitions = [case.id for case in asked if broker in case.suspects]
             with suppress(Disconnected, ApiError):
-                tips |= await _ask(runtime, broker, partitions)
+                tips |= await _tips(ask, broker, partitions)
         if records := elect_longest(controller.now, asked, tips):
             logger.warning("Electing the longest logs of %d crashed partitions", len(records))
             controller.write(records)
@@ -106,7 +106,7 @@ async def recover_partitions(
         await runtime.clock.sleep(_INTERVAL_MS)
 
 
-async def _ask(runtime: Runtime, broker: BrokerRegistration, wanted: list[TopicPartition]) -> Tips:
+async def _tips(ask: AskBroker, broker: BrokerRegistration, wanted: list[TopicPartition]) -> Tips:
     topics = [
         ListOffsetsTopic(
             name=name, partitions=[ListOffsetsPartition(partition_index=index, timestamp=LATEST)]
@@ -114,8 +114,7 @@ async def _ask(runtime: Runtime, broker: BrokerRegistration, wanted: list[TopicP
         for name, index in wanted
     ]
     request = ListOffsetsRequest(replica_id=ANY_REPLICA, isolation_level=0, topics=topics)
-    with closing(Link(runtime, "controller-recovery")) as link:
-        response = await link.call(broker.address, request, _TIMEOUT_MS)
+    response = await ask(broker.id, request)
     return {
         (broker.id, TopicPartition(topic.name, end.partition_index)): Tip(
             end.leader_epoch, end.offset

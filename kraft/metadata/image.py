@@ -12,6 +12,7 @@ from ...runtime.network import Address
 from ...runtime.state_machine import Origin
 from .acls import Acls
 from .features import check_supported
+from .quotas import ClientQuotas
 from .records import (
     FENCE,
     NO_LEADER_CHANGE,
@@ -19,6 +20,7 @@ from .records import (
     BrokerEndpoint,
     BrokerFeature,
     BrokerRegistrationChangeRecord,
+    ClientQuotaRecord,
     ConfigRecord,
     FeatureLevelRecord,
     MetadataRecord,
@@ -29,9 +31,12 @@ from .records import (
     RegisterControllerRecord,
     RemoveAccessControlEntryRecord,
     RemoveTopicRecord,
+    RemoveUserScramCredentialRecord,
     TopicRecord,
     UnregisterBrokerRecord,
+    UserScramCredentialRecord,
 )
+from .users import ScramUsers
 
 NO_LEADER = -1
 
@@ -104,6 +109,8 @@ class MetadataImage:
         self.topics_by_id: dict[Uuid, Topic] = {}
         self.topic_changes = 0  # Rises whenever a topic is made, grown or deleted.
         self.acls = Acls()
+        self.users = ScramUsers()
+        self.quotas = ClientQuotas()
         self.configs: dict[ConfigResource, dict[str, str]] = {}
         self.producer_ids: ProducerIdsRecord | None = None  # The last block handed out.
         self.changes = changes
@@ -156,6 +163,8 @@ class MetadataImage:
             Topic(each.name, each.id, dict(each.partitions)) for each in other.topics.values()
         ]
         self.acls.take_content(other.acls)
+        self.users.take_content(other.users)
+        self.quotas.take_content(other.quotas)
         _refill(self.features, other.features)
         _refill(self.brokers, other.brokers)
         _refill(self.controllers, other.controllers)
@@ -183,6 +192,10 @@ class MetadataImage:
                 self.acls.add(record)
             case RemoveAccessControlEntryRecord():
                 self.acls.remove(record.id)
+            case UserScramCredentialRecord() | RemoveUserScramCredentialRecord():
+                self.users.replay(record)
+            case ClientQuotaRecord():
+                self.quotas.replay(record)
             case RegisterBrokerRecord():
                 self._register_broker(record)
             case BrokerRegistrationChangeRecord():
@@ -207,6 +220,8 @@ class MetadataImage:
         """Yield the fewest records that rebuild this image: the content of a snapshot."""
         for name, level in self.features.items():
             yield FeatureLevelRecord(name=name, feature_level=level)
+        yield from self.users.records()
+        yield from self.quotas.records()
         yield from self.controllers.values()
         yield from self.acls.records()
         for broker in self.brokers.values():

@@ -1,7 +1,9 @@
 """The records of the metadata log."""
 
 from ...protocol.ids import Uuid
+from ...protocol.messages.describe_client_quotas import EntityData
 from ...protocol.schema import (
+    Float64,
     Int8,
     Int16,
     Int32,
@@ -105,10 +107,28 @@ class RemoveTopicRecord(Message):
     topic_id: Uuid
 
 
+@message(key=11, versions="0", flexible="0+")
+class UserScramCredentialRecord(Message):
+    name: str
+    mechanism: Int8
+    salt: bytes
+    stored_key: bytes
+    server_key: bytes
+    iterations: Int32
+
+
 @message(key=12, versions="0", flexible="0+")
 class FeatureLevelRecord(Message):
     name: str
     feature_level: Int16
+
+
+@message(key=14, versions="0", flexible="0+")
+class ClientQuotaRecord(Message):
+    entity: list[EntityData]
+    key: str
+    value: Float64 = 0.0
+    remove: bool = False
 
 
 @message(key=15, versions="0", flexible="0+")
@@ -145,6 +165,12 @@ class RemoveAccessControlEntryRecord(Message):
     id: Uuid
 
 
+@message(key=22, versions="0", flexible="0+")
+class RemoveUserScramCredentialRecord(Message):
+    name: str
+    mechanism: Int8
+
+
 @message(key=27, versions="0", flexible="0+")
 class RegisterControllerRecord(Message):
     controller_id: Int32
@@ -163,6 +189,9 @@ MetadataRecord = (
     | ConfigRecord
     | AccessControlEntryRecord
     | RemoveAccessControlEntryRecord
+    | UserScramCredentialRecord
+    | RemoveUserScramCredentialRecord
+    | ClientQuotaRecord
     | PartitionChangeRecord
     | RemoveTopicRecord
     | FeatureLevelRecord

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from ...client.connection import Disconnected
 from ...client.link import Link
+from ...client.security import Security
 from ...protocol.errors import ApiError, Error, error_name
 from ...protocol.schema import Message, Request
 from ...runtime.environment import Runtime
@@ -24,6 +25,7 @@ class QuorumConfig(NamedTuple):
     own_address: Address | None  # Where a voter reaches itself.
     bootstrap_servers: tuple[Address, ...]
     listener_name: str
+    security: Security
     election_timeout_ms: int
     fetch_timeout_ms: int
     request_timeout_ms: int
@@ -43,7 +45,7 @@ class Peers:
         self._strangers: set[Address] = set()
 
     def link(self) -> Link:
-        return Link(self._runtime, f"raft-client-{self._config.node_id}")
+        return Link(self._runtime, f"raft-client-{self._config.node_id}", self._config.security)
 
     def learn(self, endpoints: Iterable[tuple[int, Address]]) -> None:
         if not self._config.voters:

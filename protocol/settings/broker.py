@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from .definition import INT_MAX, LONG_MAX, InvalidSetting, Setting, Type, by_name
+from .security import SASL_SETTINGS, TLS_SETTINGS
 from .topic import BROKER_SYNONYMS, TOPIC_SETTINGS
 from .unused import UNUSED_SETTINGS
 
@@ -35,14 +36,26 @@ _NETWORK = (
             "The listener that other nodes use. By default PLAINTEXT, or else the first."),
     Setting("listener.security.protocol.map", Type.STRING,
             "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
-            "The protocol of each listener name. Every listener in use must be PLAINTEXT."),
+            "The protocol of each listener name."),
+    Setting("security.inter.broker.protocol", Type.STRING, "PLAINTEXT",
+            "The name of that listener, if `inter.broker.listener.name` is not set."),
+    Setting("ottla.connections.login.timeout.ms", Type.LONG, 30_000,
+            "Close a connection that takes this long over its TLS handshake and login.", 1),
     Setting("connections.max.idle.ms", Type.LONG, 600_000,
             "Close a connection that has moved no bytes for this long. -1 is never."),
     Setting("max.connections", Type.INT, INT_MAX,
             "Refuse connections beyond this, or beyond what the descriptor limit allows.", 1,
             dynamic=True),
     Setting("max.connections.per.ip", Type.INT, INT_MAX,
-            "Refuse connections from one address beyond this.", 1, dynamic=True),
+            "Refuse connections from one address beyond this.", 0, dynamic=True),
+    Setting("max.connections.per.ip.overrides", Type.STRING, "",
+            "Other limits for some addresses, as `ADDRESS:LIMIT,…`."),
+    Setting("max.connection.creation.rate", Type.INT, INT_MAX,
+            "New connections a second. Those beyond it wait, or are refused.", 1, dynamic=True),
+    Setting("quota.window.size.seconds", Type.INT, 1,
+            "A client that is new to a quota may use this much of it at once.", 1),
+    Setting("quota.window.num", Type.INT, 11,
+            "One that has stayed below it may save up to so many windows, less one.", 1),
     Setting("queued.max.request.bytes", Type.LONG, 256 * _MIB,
             "Slow down reading when unhandled requests hold this much. -1 is no limit."),
     Setting("socket.listen.backlog.size", Type.INT, 1024,
@@ -266,6 +279,8 @@ SECTIONS: Mapping[str, tuple[Setting, ...]] = {
     "Node": _NODE,
     "Network": _NETWORK,
     "ACLs": _ACLS,
+    "TLS": TLS_SETTINGS,
+    "SASL": SASL_SETTINGS,
     "Topics and clients": _TOPICS,
     "Logs": _LOGS,
     "Groups": _GROUPS,
@@ -284,7 +299,8 @@ def check_dynamic_broker_settings(values: Mapping[str, str], *, cluster_wide: bo
     """Refuse a value that a running broker could not take. As in Kafka, unknown names pass."""
     for name, text in values.items():
         if name.startswith("listener.name."):
-            raise InvalidSetting(f"Cannot update {name} dynamically")
+            hint = ". A certificate's files are read again when they change" * (".ssl." in name)
+            raise InvalidSetting(f"Cannot update {name} dynamically{hint}")
         if (setting := BROKER_SETTINGS.get(name)) is not None:
             if not setting.dynamic:
                 raise InvalidSetting(f"Cannot update {name} dynamically")

@@ -60,7 +60,8 @@ class Setting(NamedTuple):
         return value
 
     def invalid(self, text: str, reason: str) -> InvalidSetting:
-        return InvalidSetting(f"Invalid value {text[:200]!r} for {self.name}: {reason}")
+        shown = "" if self.type is Type.PASSWORD else f" {text[:200]!r}"
+        return InvalidSetting(f"Invalid value{shown} for {self.name}: {reason}")
 
     def _convert(self, text: str) -> Any:
         match self.type:

@@ -17,8 +17,6 @@ alter.log.dirs.replication.quota.window.size.seconds INT =1
 background.threads INT* =10
 client.quota.callback.class CLASS
 config.providers LIST =
-connection.failed.authentication.delay.ms INT =100
-connections.max.reauth.ms LONG =0
 controller.quorum.append.linger.ms INT =25
 controller.quorum.auto.join.enable BOOLEAN =false
 controller.quorum.election.backoff.max.ms INT =1000
@@ -86,8 +84,6 @@ log.cleaner.io.max.bytes.per.second DOUBLE* =1.7976931348623157E308
 log.cleaner.threads INT* =1
 log.dir.failure.timeout.ms LONG =30000
 log.flush.start.offset.checkpoint.interval.ms INT =60000
-max.connection.creation.rate INT* =2147483647
-max.connections.per.ip.overrides STRING =
 metadata.max.idle.interval.ms INT =500
 metric.reporters LIST*
 metrics.num.samples INT =2
@@ -103,8 +99,6 @@ offsets.topic.compression.codec INT =0
 principal.builder.class CLASS
 producer.purgatory.purge.interval.requests INT =1000
 queued.max.requests INT =500
-quota.window.num INT =11
-quota.window.size.seconds INT =1
 remote.fetch.max.wait.ms INT* =500
 remote.list.offsets.request.timeout.ms LONG* =30000
 remote.log.index.file.cache.total.size.bytes LONG* =1073741824
@@ -135,8 +129,6 @@ replica.socket.receive.buffer.bytes INT =65536
 replication.quota.window.num INT =11
 replication.quota.window.size.seconds INT =1
 sasl.client.callback.handler.class CLASS
-sasl.enabled.mechanisms LIST+ =GSSAPI
-sasl.jaas.config PASSWORD+
 sasl.kerberos.kinit.cmd STRING+ =/usr/bin/kinit
 sasl.kerberos.min.time.before.relogin LONG+ =60000
 sasl.kerberos.principal.to.local.rules LIST+ =DEFAULT
@@ -153,8 +145,6 @@ sasl.login.refresh.window.factor DOUBLE+ =0.8
 sasl.login.refresh.window.jitter DOUBLE+ =0.05
 sasl.login.retry.backoff.max.ms LONG =10000
 sasl.login.retry.backoff.ms LONG =100
-sasl.mechanism.controller.protocol STRING =GSSAPI
-sasl.mechanism.inter.broker.protocol STRING+ =GSSAPI
 sasl.oauthbearer.allow.unverified.audience BOOLEAN =false
 sasl.oauthbearer.allow.unverified.issuer BOOLEAN =false
 sasl.oauthbearer.assertion.algorithm STRING =RS256
@@ -184,8 +174,6 @@ sasl.oauthbearer.scope.claim.name STRING =scope
 sasl.oauthbearer.sub.claim.name STRING =sub
 sasl.oauthbearer.token.endpoint.url STRING
 sasl.server.callback.handler.class CLASS
-sasl.server.max.receive.size INT =524288
-security.inter.broker.protocol STRING =PLAINTEXT
 security.providers STRING
 share.coordinator.append.linger.ms INT =-1
 share.coordinator.cached.buffer.max.bytes INT* =1048588
@@ -203,25 +191,15 @@ socket.connection.setup.timeout.max.ms LONG =30000
 socket.connection.setup.timeout.ms LONG =10000
 ssl.allow.dn.changes BOOLEAN =false
 ssl.allow.san.changes BOOLEAN =false
-ssl.cipher.suites LIST+ =
-ssl.client.auth STRING+ =none
-ssl.enabled.protocols LIST+ =TLSv1.2,TLSv1.3
-ssl.endpoint.identification.algorithm STRING+ =https
-ssl.engine.factory.class CLASS+
-ssl.key.password PASSWORD
+ssl.cipher.suites LIST =
+ssl.engine.factory.class CLASS
 ssl.keymanager.algorithm STRING+ =SunX509
-ssl.keystore.certificate.chain PASSWORD
-ssl.keystore.key PASSWORD
-ssl.keystore.location STRING
 ssl.keystore.password PASSWORD
 ssl.keystore.type STRING =JKS
-ssl.principal.mapping.rules STRING =DEFAULT
 ssl.protocol STRING+ =TLSv1.3
 ssl.provider STRING+
 ssl.secure.random.implementation STRING+
 ssl.trustmanager.algorithm STRING+ =PKIX
-ssl.truststore.certificates PASSWORD
-ssl.truststore.location STRING
 ssl.truststore.password PASSWORD
 ssl.truststore.type STRING =JKS
 telemetry.max.bytes INT =1048576

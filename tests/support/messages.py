@@ -32,6 +32,8 @@ def sample(cls, version, random, *, full=False):
             return random.choice([*_BOUNDS[kind], random.randint(*_BOUNDS[kind])])
         if kind == "bool":
             return random.random() < 0.5
+        if kind == "float64":
+            return random.choice([0.0, -1.5, 1e300, random.random()])
         if kind == "uuid":
             return random.randbytes(16)
         size = 1 if full else random.choice([0, 1, 5, 126, 127])  # 127 takes a second length byte.

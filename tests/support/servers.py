@@ -145,7 +145,11 @@ class KafkaServer(Server):
         super().prepare()
         first_dir = Path(str(self.settings["log.dirs"]).split(",")[0])
         if not (first_dir / "meta.properties").exists():
-            run_java("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", self._properties)
+            users = filter(None, self.settings.get("ottla.scram.initial.users", "").split(";"))
+            run_java(
+                *("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", self._properties),
+                *(word for user in users for word in ("--add-scram", user)),
+            )
 
     def command(self):
         return java_command("kafka.Kafka", self._properties, options=self.jvm_options)

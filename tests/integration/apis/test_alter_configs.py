@@ -198,6 +198,6 @@ def test_some_settings_change_for_one_broker_but_not_for_the_cluster(wire, key, 
 def test_a_live_change_that_does_nothing_is_reported(start_broker):
     broker = start_broker()
     with broker.connect() as wire:
-        changes = {"ssl.client.auth": "required", "log.retention.ms": 10**9}
+        changes = {"num.io.threads": 9, "log.retention.ms": 10**9}
         assert alter_configs(wire, "1", changes, ResourceType.BROKER) == Error.NONE
-    assert "have no effect in Ottla: 'ssl.client.auth'\n" in broker.log()
+    assert "have no effect in Ottla: 'num.io.threads'\n" in broker.log()

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 
 from ottla.client.connection import Connection, Disconnected
 from ottla.client.link import Link
+from ottla.client.security import PLAINTEXT
 from ottla.protocol.errors import Error
 from ottla.protocol.messages.create_topics import CreatableReplicaAssignment, CreateTopicsRequest
 from ottla.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
@@ -195,5 +196,5 @@ class Client:
         return (await self.ask(via, request, 1000)).topics[0].partitions[0]
 
     async def ask_controller(self, address, request):
-        with closing(Link(self.runtime, "client")) as link:
+        with closing(Link(self.runtime, "client", PLAINTEXT)) as link:
             return await link.call(address, request, 60_000)

@@ -1,0 +1,43 @@
+"""Measures how long the loop's thread works on something, leaving out all of its waiting."""
+
+from collections.abc import Callable, Coroutine, Generator
+from time import thread_time
+from types import coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Stopwatch:
+    """It runs inside `with`."""
+
+    __slots__ = ("_seconds",)
+
+    def __init__(self) -> None:
+        self._seconds = 0.0
+
+    def __enter__(self) -> None:
+        self._seconds -= thread_time()
+
+    def __exit__(self, *_: object) -> None:
+        self._seconds += thread_time()
+
+    def take_seconds(self) -> float:
+        seconds, self._seconds = self._seconds, 0.0
+        return seconds
+
+    @coroutine
+    def follow(self, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
+        """Await `work`, running only while it does."""
+        step: Callable[[Any], Any] = work.send
+        value = None
+        while True:
+            try:
+                with self:
+                    waiting_for = step(value)
+            except StopIteration as done:
+                return done.value
+            try:
+                step, value = work.send, (yield waiting_for)
+            except BaseException as error:
+                step, value = work.throw, error
