@@ -5,8 +5,10 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from ..broker.config import notices
-from ..runtime.network import Address
+from ..broker.config import NodeConfig, notices
+from ..broker.node import Node
+from ..runtime.certificates import VerifyMode
+from .local_security import PEERS
 from .output import printable
 from .server_settings import with_variables
 
@@ -15,9 +17,35 @@ READY = "Ottla is listening on "
 logger = logging.getLogger("ottla")
 
 
-def announce_ready(addresses: Iterable[Address]) -> None:
+def announce_ready(addresses: Iterable[str]) -> None:
     with suppress(OSError):  # Nobody may be reading.
-        print(READY + ", ".join(map(str, addresses)), flush=True)
+        print(READY + ", ".join(addresses), flush=True)
+
+
+def addresses_of(node: Node) -> list[str]:
+    """As a client is given them: with its protocol, unless that is PLAINTEXT."""
+    config = node.config
+    shown: list[str] = []
+    for (name, _), address in zip(
+        config.listeners or config.controller_listeners, node.listening, strict=True
+    ):
+        protocol = config.security.listeners[name].protocol
+        if name != PEERS:
+            shown.append(f"{protocol.name}://{address}" if protocol else str(address))
+    return shown
+
+
+def log_security(config: NodeConfig) -> None:
+    names = [each.name for each in (*config.listeners, *config.controller_listeners)]
+    listeners = {name: config.security.listeners[name] for name in names}
+    if not any(each.protocol for each in listeners.values()):
+        return
+    for name, each in listeners.items():
+        proofs = list(each.mechanisms)
+        if each.tls and each.tls.settings.verify == VerifyMode.CERT_REQUIRED:
+            proofs = [f"{' or '.join(proofs)} and a certificate" if proofs else "certificate"]
+        login = f"login by {' or '.join(proofs)}" if proofs else "no login"
+        logger.info("Listener %s is %s, with %s", name, each.protocol.name, login)
 
 
 def log_notices(given: Mapping[str, str]) -> None:

@@ -23,7 +23,7 @@ def parse_servers(text: str) -> list[Address]:
     for part in text.replace(",", " ").split() or [""]:
         try:
             # People paste these from `listeners`.
-            address = Address.parse(re.sub(r"(?i)^plaintext://", "", part))
+            address = Address.parse(re.sub(r"(?i)^(sasl_)?(plaintext|ssl)://", "", part))
         except ValueError:
             address = None
         if address is None or not re.fullmatch(r"[\w.:%-]+", address.host):

@@ -14,9 +14,10 @@ from ..client.quorum import Quorum, Replica, describe_quorum
 from ..protocol.topics import TopicPartition
 from .arguments import INT32_MAX, check_range, parse_duration_ms
 from .errors import CommandFailed
-from .options import LOCAL_BROKER, BootstrapServers, Format, FormatOption
+from .options import Format, FormatOption
 from .output import counted, note, print_fields, print_json, print_table
 from .running import run_client
+from .target import Target, with_target
 
 app = typer.Typer(name="cluster", help="See how a cluster is doing.", no_args_is_help=True)
 
@@ -39,7 +40,9 @@ class _OptionalWait(TyperCommand):
 
 
 @app.command(cls=_OptionalWait)
+@with_target
 def health(
+    target: Target,
     wait: Annotated[
         str | None,
         typer.Option(
@@ -50,7 +53,6 @@ def health(
     brokers: Annotated[
         int, typer.Option(metavar="N", help="Fewer live brokers than this is unhealthy.")
     ] = 1,
-    servers: BootstrapServers = LOCAL_BROKER,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Name the nodes and partitions that are in trouble. Exits with 1 if there are any."""
@@ -69,11 +71,12 @@ def health(
             after = f" after {wait}" if wait else ""
             raise CommandFailed(f"the cluster is not healthy{after}: {'; '.join(problems)}")
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 @app.command()
-def quorum(servers: BootstrapServers = LOCAL_BROKER, format: FormatOption = Format.TEXT) -> None:
+@with_target
+def quorum(target: Target, format: FormatOption = Format.TEXT) -> None:
     """Show who leads the metadata log, and how far behind each node is."""
 
     async def command(cluster: Cluster) -> None:
@@ -91,7 +94,7 @@ def quorum(servers: BootstrapServers = LOCAL_BROKER, format: FormatOption = Form
             print()
             print_table(nodes)
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 async def _wait_until_healthy(cluster: Cluster, brokers: int, wait_ms: int) -> Health:

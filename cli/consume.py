@@ -27,12 +27,13 @@ from .arguments import (
     pick_partitions,
 )
 from .errors import CommandFailed
-from .options import LOCAL_BROKER, BootstrapServers, Format, FormatOption, Partitions, RetryFor
+from .options import Format, FormatOption, Partitions, RetryFor
 from .output import counted, note
 from .positions import POSITION_HELP, Anchor, Position, parse_position, resolve
 from .printer import Printer
 from .record_json import write_record
 from .running import run_client
+from .target import Target, with_target
 from .template import Render, compile_template
 
 app = typer.Typer()
@@ -43,7 +44,9 @@ _RENDER_SLICE = 10_000
 
 
 @app.command()
+@with_target
 def consume(
+    target: Target,
     topic: Annotated[str, typer.Argument(metavar="TOPIC")],
     offset: Annotated[
         str,
@@ -81,7 +84,6 @@ def consume(
     ] = None,
     format: FormatOption = Format.TEXT,
     retry_for: RetryFor = "30s",
-    servers: BootstrapServers = LOCAL_BROKER,
 ) -> None:
     """Print a topic's records, and wait for more."""
     check_topic_names([topic])
@@ -119,7 +121,7 @@ def consume(
         return f"printed {counted(printer.printed, 'record')}" if printer.printed else ""
 
     retry_ms = parse_duration_ms(retry_for, "--retry-for")
-    run_client(servers, command, retry_ms=retry_ms, progress=progress)
+    run_client(target, command, retry_ms=retry_ms, progress=progress)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from ..protocol.errors import ApiError, Error
 from ..protocol.topics import TopicPartition
 from .arguments import check_group_names, check_topic_names, parse_partitions, pick_partitions
 from .errors import CommandFailed
-from .options import LOCAL_BROKER, BootstrapServers, DryRun, Format, FormatOption, Partitions
+from .options import DryRun, Format, FormatOption, Partitions
 from .output import (
     note,
     print_fields,
@@ -25,6 +25,7 @@ from .output import (
 )
 from .positions import POSITION_HELP, parse_position, resolve
 from .running import run_client
+from .target import Target, with_target
 
 app = typer.Typer(name="group", help="Inspect and move consumer groups.", no_args_is_help=True)
 
@@ -32,7 +33,8 @@ Group = Annotated[str, typer.Argument(metavar="GROUP")]
 
 
 @app.command("list")
-def list_(servers: BootstrapServers = LOCAL_BROKER, format: FormatOption = Format.TEXT) -> None:
+@with_target
+def list_(target: Target, format: FormatOption = Format.TEXT) -> None:
     """List groups."""
 
     async def command(cluster: Cluster) -> None:
@@ -48,13 +50,12 @@ def list_(servers: BootstrapServers = LOCAL_BROKER, format: FormatOption = Forma
         ]
         print_rows(rows, format, ["group", "state", "type", "coordinator"])
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 @app.command()
-def describe(
-    name: Group, servers: BootstrapServers = LOCAL_BROKER, format: FormatOption = Format.TEXT
-) -> None:
+@with_target
+def describe(target: Target, name: Group, format: FormatOption = Format.TEXT) -> None:
     """Show a group's members, and how far it lags behind in each partition."""
     check_group_names([name])
 
@@ -100,11 +101,13 @@ def describe(
         if not shows_members:
             note(f"Members are not shown for a {group.type} group.")
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 @app.command()
+@with_target
 def seek(
+    target: Target,
     name: Group,
     to: Annotated[str | None, typer.Option("--to", metavar="POSITION", help=POSITION_HELP)] = None,
     to_group: Annotated[
@@ -121,7 +124,6 @@ def seek(
     ] = None,
     partitions: Partitions = None,
     dry_run: DryRun = False,
-    servers: BootstrapServers = LOCAL_BROKER,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Set where a group goes on reading. It must have no active members."""
@@ -157,13 +159,14 @@ def seek(
         if dry_run:
             note("Dry run: nothing was committed.")
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 @app.command()
+@with_target
 def delete(
+    target: Target,
     names: Annotated[list[str], typer.Argument(metavar="GROUP...")],
-    servers: BootstrapServers = LOCAL_BROKER,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Delete groups and their commits. They must have no active members."""
@@ -174,7 +177,7 @@ def delete(
             await groups.delete_group(cluster, name)
             print_outcome({"group": name, "deleted": True}, f"Deleted group {name}.", format)
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 async def _lag_rows(

@@ -5,20 +5,11 @@ import logging
 import os
 import signal
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
 
 import typer
 
-from ..broker.config import WILDCARD_HOSTS, configure
-from ..broker.forwarding import new_topic
-from ..client.cluster import REQUEST_TIMEOUT_MS, call
-from ..client.connection import Connection, Disconnected
-from ..client.errors import check
-from ..protocol.errors import ApiError, Error
-from ..protocol.messages.create_topics import CreateTopicsRequest
-from ..protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
-from ..runtime.clock import Clock
-from ..runtime.network import Address, SystemNetwork
+from ..broker.config import configure
+from ..runtime.network import SystemNetwork
 from .announcements import announce_ready, log_notices
 from .errors import CommandFailed
 from .local_data import claim
@@ -26,8 +17,6 @@ from .local_node import LocalNode
 from .local_plan import NodePlan, plan_nodes, refuse_node_settings
 
 logger = logging.getLogger("ottla")
-
-_POLL_S = 0.01
 
 
 def run_local_cluster(
@@ -85,18 +74,24 @@ class _Supervisor:
         await self._woken.wait()
         self._woken.clear()
 
-    async def _launch_missing(self) -> list[LocalNode]:
+    async def _launch_missing(
+        self, topics: Mapping[str, int], awaited: Sequence[int]
+    ) -> list[LocalNode]:
         launched: list[LocalNode] = []
         for plan in self._plans:
             if plan.id not in self._nodes:
-                node = self._nodes[plan.id] = await LocalNode.start(plan, self._cluster_id)
+                node = self._nodes[plan.id] = await LocalNode.start(
+                    plan, self._cluster_id, topics, awaited
+                )
                 node.ended.add_done_callback(lambda _: self._woken.set())
                 logger.info("Node %d has pid %d: %s", node.id, node.pid, plan.settings["listeners"])
                 launched.append(node)
         return launched
 
     async def _start(self, topics: Mapping[str, int]) -> None:
-        preparing = asyncio.ensure_future(_prepare(await self._launch_missing(), topics))
+        preparing = asyncio.ensure_future(
+            _until_ready(await self._launch_missing(topics, [plan.id for plan in self._plans]))
+        )
         preparing.add_done_callback(lambda _: self._woken.set())
         try:
             while not self._signals:
@@ -125,47 +120,16 @@ class _Supervisor:
                 )
             if self._revive:
                 self._revive = False
-                if not await self._launch_missing():
+                if not await self._launch_missing({}, ()):
                     logger.info("Every node is running")
             await self._sleep()
 
 
-async def _prepare(nodes: Sequence[LocalNode], topics: Mapping[str, int]) -> list[Address]:
+async def _until_ready(nodes: Sequence[LocalNode]) -> list[str]:
     """Wait until each node knows of all the others and of the topics. Return their addresses."""
-    listening: list[list[Address]] = []
+    listening: list[str] = []
     for node in nodes:
-        listening.append(await node.listening())
-        if not listening[-1]:
+        if not (addresses := await node.listening()):
             await asyncio.Event().wait()  # It has ended, and the supervisor will say why.
-    try:
-        with ExitStack() as opened:
-            brokers = [opened.enter_context(closing(await _connect(at[0]))) for at in listening]
-            for broker in brokers:
-                while len((await call(broker, MetadataRequest(topics=[]))).brokers) < len(nodes):
-                    await asyncio.sleep(_POLL_S)
-            for name, partitions in topics.items():
-                await _create_topic(brokers, name, partitions)
-    except (ApiError, Disconnected) as error:
-        raise CommandFailed(str(error)) from None
-    return [address for addresses in listening for address in addresses]
-
-
-async def _connect(bound: Address) -> Connection:
-    """Go where a node is bound. What it advertises may mean nothing on this machine."""
-    address = Address("127.0.0.1", bound.port) if bound.host in WILDCARD_HOSTS else bound
-    return await Connection.open(
-        address, SystemNetwork(), Clock(), client_id="ottla", timeout_ms=REQUEST_TIMEOUT_MS
-    )
-
-
-async def _create_topic(brokers: Sequence[Connection], name: str, partitions: int) -> None:
-    # A broker answers once it has applied what is committed, so asking each leaves none behind.
-    for broker in brokers:
-        request = CreateTopicsRequest(topics=[new_topic(name, partitions)])
-        (result,) = (await call(broker, request, timeout_ms=60_000)).topics
-        if result.error_code != Error.TOPIC_ALREADY_EXISTS:
-            check(result.error_code, f"cannot create topic {name!r}", result.error_message)
-    asked = [MetadataRequestTopic(name=name)]
-    found = await call(brokers[0], MetadataRequest(topics=asked, allow_auto_topic_creation=False))
-    if partitions not in (-1, count := len(found.topics[0].partitions)):
-        logger.warning("Topic %s exists, and keeps its %d partitions", name, count)
+        listening += addresses
+    return listening

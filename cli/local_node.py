@@ -6,10 +6,10 @@ import os
 import signal
 import sys
 from asyncio.subprocess import PIPE, Process
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import cast
 
-from ..runtime.network import Address
 from .announcements import READY
 from .local_plan import NodePlan
 
@@ -25,11 +25,13 @@ class LocalNode:
         self._lifeline = cast(asyncio.StreamWriter, process.stdin)
         self._stdout = cast(asyncio.StreamReader, process.stdout)
         self._stderr = cast(asyncio.StreamReader, process.stderr)
-        self._lifeline.write(json.dumps(plan.settings).encode() + b"\n")
         self.ended = asyncio.ensure_future(self._relay_log())  # Gives why, or None if all is well.
 
     @classmethod
-    async def start(cls, plan: NodePlan, cluster_id: str) -> "LocalNode":
+    async def start(
+        cls, plan: NodePlan, cluster_id: str, topics: Mapping[str, int], awaited: Sequence[int]
+    ) -> "LocalNode":
+        """It is ready once the `awaited` brokers are up and the `topics` exist."""
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "ottla", "serve", "--supervised"),
             # The folder is among its settings too. This is for people who read `ps`.
@@ -44,13 +46,15 @@ class LocalNode:
             # kernel hangs up on it, as on any suspended group that loses its parent.
             process_group=0,
         )
-        return cls(plan, process)
+        node = cls(plan, process)
+        node._lifeline.write(json.dumps([plan.settings, topics, awaited]).encode() + b"\n")
+        return node
 
-    async def listening(self) -> list[Address]:
+    async def listening(self) -> list[str]:
         """Wait until it serves, and return where. The list is empty if it ended first."""
         while line := (await self._stdout.readline()).decode(errors="replace"):
             if line.startswith(READY):
-                return [Address.parse(each) for each in line.removeprefix(READY).split(",")]
+                return line.removeprefix(READY).strip().split(", ")
         return []
 
     def stop(self) -> None:

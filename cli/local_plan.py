@@ -11,6 +11,7 @@ from ..protocol.settings.resources import Source
 from ..runtime.network import Address, SystemNetwork
 from .errors import CommandFailed
 from .local_data import node_folder
+from .local_security import PEERS, settings_between_nodes
 
 _LOOPBACK = "127.0.0.1"
 _OURS_TO_SET = (
@@ -55,12 +56,15 @@ def plan_nodes(given: Mapping[str, str], alone: NodeConfig, count: int) -> list[
         node_id: Address(_LOOPBACK, _free_port(_LOOPBACK, taken))
         for node_id in range(1, (3 if count >= 3 else 1) + 1)
     }
+    between = settings_between_nodes(given, alone)
     plans: list[NodePlan] = []
     for node_id in range(1, count + 1):
         listeners = [
             Endpoint(name, Address(host, port or _free_port(host, taken)))
             for name, (host, port) in _shifted(alone.listeners, node_id - 1)
         ]
+        if between.get("inter.broker.listener.name") == PEERS:
+            listeners.append(Endpoint(PEERS, Address(_LOOPBACK, _free_port(_LOOPBACK, taken))))
         if node_id in voters:
             listeners.append(Endpoint(controller, voters[node_id]))
         own = {
@@ -75,7 +79,7 @@ def plan_nodes(given: Mapping[str, str], alone: NodeConfig, count: int) -> list[
         if settings["metadata.log.dir"]:
             own["metadata.log.dir"] = str(node_folder(alone.metadata_dir, node_id))
         folder = node_folder(alone.log_dirs[0], node_id)
-        plans.append(NodePlan(node_id, folder, {**_defaults(count), **given, **own}))
+        plans.append(NodePlan(node_id, folder, {**_defaults(count), **given, **between, **own}))
     return plans
 
 

@@ -9,7 +9,10 @@ from importlib import import_module
 from .. import __version__
 from .errors import CommandFailed
 
-_COMMANDS = ("serve", "topic", "produce", "consume", "group", "cluster", "log", "spark", "sql")
+_COMMANDS = (
+    *("serve", "topic", "produce", "consume", "group", "cluster"),
+    *("user", "acl", "quota", "log", "spark", "sql"),
+)
 
 
 def main() -> None:

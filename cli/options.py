@@ -1,32 +1,20 @@
-"""Options that several commands take.
+"""Options that several commands take."""
 
-def describe(servers: BootstrapServers = LOCAL_BROKER, format: FormatOption = Format.TEXT): ...
-"""
-
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
 from typing import Annotated
 
 import typer
 
-LOCAL_BROKER = "127.0.0.1:9092"
+Command = Callable[..., None]
 
 
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
 
-
-BootstrapServers = Annotated[
-    str,
-    typer.Option(
-        "-b",
-        "--bootstrap-servers",
-        "--bootstrap-server",
-        envvar="OTTLA_BOOTSTRAP_SERVERS",
-        metavar="HOST:PORT,...",
-        help="Brokers to ask first.",
-    ),
-]
 
 FormatOption = Annotated[
     Format, typer.Option("--format", help="Text for people, or one JSON object a line.")
@@ -45,3 +33,22 @@ RetryFor = Annotated[
         "--retry-for", metavar="DURATION", help="How long to wait out a failover or a restart."
     ),
 ]
+
+
+def expanding(name: str, build: Callable[..., object]) -> Callable[[Command], Command]:
+    """Give a command the options of `build`, and its result as the parameter `name`."""
+    shared = inspect.signature(build).parameters
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: object) -> None:
+            built = build(**{each: given.pop(each) for each in shared})
+            command(**given, **{name: built})
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+        every = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+        run.__dict__["__signature__"] = inspect.Signature(every)
+        run.__annotations__ = {each.name: each.annotation for each in every}
+        return run
+
+    return decorate

@@ -27,10 +27,11 @@ from .arguments import (
 )
 from .errors import CommandFailed
 from .lines import Lines, check_encoding
-from .options import LOCAL_BROKER, BootstrapServers, Format, RetryFor
+from .options import Format, RetryFor
 from .output import counted, note
 from .record_json import read_record
 from .running import in_thread, run_client, with_grace
+from .target import Target, with_target
 
 app = typer.Typer()
 
@@ -43,7 +44,9 @@ _CODECS = {codec.name.lower(): codec for codec in Compression}
 
 
 @app.command()
+@with_target
 def produce(
+    target: Target,
     topic: Annotated[str, typer.Argument(metavar="TOPIC")],
     file: Annotated[str, typer.Argument(metavar="[FILE]", help="By default, stdin.")] = "-",
     key: Annotated[
@@ -77,7 +80,6 @@ def produce(
         typer.Option("--format", help="With json, each line is a record as consume prints it."),
     ] = Format.TEXT,
     retry_for: RetryFor = "30s",
-    servers: BootstrapServers = LOCAL_BROKER,
 ) -> None:
     """Write each line of a file, or of stdin, to a topic."""
     check_topic_names([topic])
@@ -113,7 +115,7 @@ def produce(
         producer = await Producer.open(cluster, topic, acks=_ACKS[acks], compression=_CODECS[codec])
         await upload.run(cluster, producer)
 
-    run_client(servers, command, retry_ms=retry_ms, progress=upload.progress)
+    run_client(target, command, retry_ms=retry_ms, progress=upload.progress)
 
 
 @dataclass(frozen=True, kw_only=True)

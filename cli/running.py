@@ -21,9 +21,10 @@ from ..protocol.errors import ApiError, Malformed
 from ..runtime.clock import Clock
 from ..runtime.network import SystemNetwork
 from ..runtime.tasks import Tasks
-from .arguments import parse_servers
 from .errors import CommandFailed
+from .identity import identity_of
 from .output import note, printable
+from .target import Target
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ _EXPECTED = (CommandFailed, ApiError, Disconnected, Unreachable, Malformed)
 
 
 def run_client(
-    servers: str,
+    target: Target,
     command: Callable[[Cluster], Awaitable[None]],
     *,
     retry_ms: int = RETRY_MS,
@@ -41,7 +42,7 @@ def run_client(
 
     Ctrl-C or SIGTERM cancels it, and it may still tidy up. A second signal ends the process.
     """
-    bootstrap = parse_servers(servers)
+    security, client_id = identity_of(target)
     if sys.stdout is None:
         raise CommandFailed("stdout is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -51,7 +52,12 @@ def run_client(
     say_once = cache(note)
 
     async def supervised() -> None:
-        cluster = Cluster(bootstrap, SystemNetwork(), Clock(), Tasks(on_fault), retry_ms=retry_ms)
+        cluster = Cluster(
+            *(target.servers, SystemNetwork(), Clock(), Tasks(on_fault)),
+            client_id=client_id,
+            retry_ms=retry_ms,
+            security=security,
+        )
         cluster.on_delay = lambda error: say_once(printable(f"Retrying: {error}"))
         try:
             await command(cluster)

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Awaitable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -23,9 +24,11 @@ from ..runtime.environment import Runtime
 from ..runtime.faults import Fatal, InvariantViolation
 from ..runtime.network import SystemNetwork
 from ..storage.checkpoints import StorageError
-from .announcements import announce_ready, log_notices, log_to_stderr
+from .announcements import addresses_of, announce_ready, log_notices, log_security, log_to_stderr
 from .arguments import check_range, check_string, check_topic_names
 from .errors import CommandFailed
+from .health_port import answer_health_checks
+from .jaas_file import jaas_settings
 from .local_data import refuse_cluster_data
 from .output import printable
 from .server_settings import from_environment, read_properties, with_variables
@@ -35,6 +38,7 @@ logger = logging.getLogger("ottla")
 app = typer.Typer()
 
 _BROKERS_MAX = 64
+_INITIAL_USERS = "ottla.scram.initial.users"
 
 
 @app.command()
@@ -65,8 +69,18 @@ def serve(
     pairs: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A broker setting.")
     ] = None,
-    # A node of --brokers. Its settings are a line of JSON on stdin, and it stops when that closes.
+    scram_users: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--add-scram",
+            metavar="USER",
+            help=r"A first user, as 'SCRAM-SHA-256=\[name=admin,password=secret]'.",
+        ),
+    ] = None,
+    # A node of --brokers. Its orders are a line of JSON on stdin, and it stops when that closes.
     supervised: Annotated[bool, typer.Option("--supervised", hidden=True)] = False,
+    # A listening socket, on which the image's health check asks a node that it cannot log in to.
+    health_fd: Annotated[int | None, typer.Option("--health-fd", hidden=True)] = None,
 ) -> None:
     """Run a broker, or a local cluster. Flags beat KAFKA_* variables, which beat the file."""
     wanted = dict(map(_parse_topic, topics or ()))
@@ -74,18 +88,23 @@ def serve(
         raise CommandFailed(f"cluster id {cluster_id!r} may hold only letters, digits, '_' and '-'")
     given = read_properties(file) if file else {}
     given |= from_environment(os.environ) | dict(map(_parse_setting, pairs or ()))
+    if scram_users:
+        given[_INITIAL_USERS] = ";".join(filter(None, [given.get(_INITIAL_USERS), *scram_users]))
     if data_dir is not None:
         if "," in data_dir:
             raise CommandFailed("--data-dir is one directory; for several, use --set log.dirs=A,B")
         given["log.dirs"] = data_dir
     check_range(port, "--port", 0, 65535)
     check_range(brokers, "--brokers", 1, _BROKERS_MAX)
+    awaited: list[int] = []
     if supervised:
         if not (line := sys.stdin.readline()).endswith("\n"):
             return
-        given = json.loads(line)
+        given, wanted, awaited = json.loads(line)
     log_to_stderr()
     try:
+        if not supervised:
+            given |= jaas_settings(given, os.environ)
         for name, value in given.items():
             check_string(name + value, f"the setting {name!r}")
         with_flags = given if port is None else with_port(given, port)
@@ -96,10 +115,12 @@ def serve(
             return
         config = configure(with_flags, host_name=SystemNetwork().host_name(), cluster_id=cluster_id)
         if supervised:  # Its supervisor speaks of the settings, once for all nodes.
-            process.run(partial(_run, config, {}, {}), lifeline=sys.stdin.fileno())
+            process.run(
+                partial(_run, config, {}, wanted, awaited, None), lifeline=sys.stdin.fileno()
+            )
         else:
             refuse_cluster_data([*config.log_dirs, config.metadata_dir])
-            process.run(partial(_run, config, given, wanted))
+            process.run(partial(_run, config, given, wanted, (), health_fd))
     except InvariantViolation:
         raise  # A bug of ours, and its traceback is the report.
     except (InvalidSetting, Fatal, StorageError, OSError) as error:
@@ -110,18 +131,24 @@ async def _run(
     config: NodeConfig,
     given: dict[str, str],
     topics: dict[str, int],
+    awaited: Sequence[int],
+    health_fd: int | None,
     runtime: Runtime,
     stop: "asyncio.Future[None]",
 ) -> None:
     node = Node(config, runtime)
-    starting = asyncio.ensure_future(node.start())
-    await asyncio.wait([starting, stop], return_when=asyncio.FIRST_COMPLETED)
-    if not starting.done():
+    if not await _unless_stopped(node.start(), stop):
         return  # Recovery can be long, and stopping in the middle of it is safe.
-    starting.result()
     try:
-        await _create_topics(node, topics)
-        await node.serve()
+        if awaited:  # A topic's replicas are placed on the brokers that are up.
+            await node.serve()
+            if not await _unless_stopped(_prepare_with(awaited, node, topics, runtime), stop):
+                return
+        else:
+            await _create_topics(node, topics)
+            await node.serve()
+        if health_fd is not None:
+            await answer_health_checks(node, health_fd)
         _announce(node, given)
         process.settle_garbage_collector()
         await stop
@@ -129,6 +156,20 @@ async def _run(
     finally:
         await node.stop()
     logger.info("Stopped, with every log flushed")
+
+
+async def _unless_stopped(work: Awaitable[None], stop: "asyncio.Future[None]") -> bool:
+    working = asyncio.ensure_future(work)
+    await asyncio.wait([working, stop], return_when=asyncio.FIRST_COMPLETED)
+    return working.done() and working.result() is None
+
+
+async def _prepare_with(
+    brokers: Sequence[int], node: Node, topics: dict[str, int], runtime: Runtime
+) -> None:
+    """The nodes of --brokers do this themselves, since their supervisor has no login."""
+    await runtime.clock.until(lambda: all(map(node.image.is_active, brokers)), node.loader.changed)
+    await _create_topics(node, topics)
 
 
 async def _create_topics(node: Node, topics: dict[str, int]) -> None:
@@ -154,7 +195,8 @@ def _announce(node: Node, given: dict[str, str]) -> None:
     )
     if node.broker and {each.address for each in node.advertised} != set(node.listening):
         logger.info("Clients are told to use %s", ", ".join(map(str, node.advertised)))
-    announce_ready(node.listening)
+    log_security(node.config)
+    announce_ready(addresses_of(node))
 
 
 def _parse_topic(text: str) -> tuple[str, int]:

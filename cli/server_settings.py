@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .errors import CommandFailed
-from .lines import Lines
+from .properties import parse_properties
 
 _PREFIX = "KAFKA_"
 # Kafka's scripts and images read these, and they are not broker settings.
@@ -14,40 +14,17 @@ _NOT_SETTINGS = re.compile(
 )
 _SEPARATORS = {"_": ".", "__": "_", "___": "-"}
 _DIRECTORY_SETTINGS = ("log.dirs", "log.dir", "metadata.log.dir")
-_FILE_BYTES_MAX = 1024 * 1024
 
 
 def read_properties(path: Path) -> dict[str, str]:
-    import javaproperties  # It is slow to import, and most starts have no file.
-
-    try:
-        with path.open("rb") as file:
-            data = file.read(_FILE_BYTES_MAX + 1)
-        if len(data) > _FILE_BYTES_MAX:
-            raise CommandFailed("it is too large to be a properties file")
-        splitter = Lines()
-        data = b"\n".join([*splitter.feed(data), *splitter.feed(b"")])
-        if b"\0" in data:
-            raise CommandFailed("it is not text")
-        try:
-            text = data.decode()
-        except UnicodeDecodeError:
-            text = data.decode("latin-1")  # What Java assumes.
-        settings = {name: value.strip() for name, value in javaproperties.loads(text).items()}
-        _refuse_quoted_directories(settings)
-        return settings
-    except OSError as error:
-        raise CommandFailed(f"cannot read {path}: {error.strerror}") from None
-    except (CommandFailed, javaproperties.InvalidUEscapeError) as error:
-        raise CommandFailed(f"cannot read {path}: {error}") from None
-
-
-def _refuse_quoted_directories(settings: Mapping[str, str]) -> None:
-    """Quotes are part of a value. The broker would start empty, in a directory named for one."""
+    settings = parse_properties(path)
+    # Quotes are part of a value. The broker would start empty, in a directory named for one.
     for name in _DIRECTORY_SETTINGS:
         value = settings.get(name, "")
-        if any(path.lstrip().startswith(('"', "'")) for path in value.split(",")):
-            raise CommandFailed(f"the quotes in {name}={value} would be part of a path; drop them")
+        if any(each.lstrip().startswith(('"', "'")) for each in value.split(",")):
+            problem = f"the quotes in {name}={value} would be part of a path; drop them"
+            raise CommandFailed(f"cannot read {path}: {problem}")
+    return settings
 
 
 def from_environment(variables: Mapping[str, str]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,15 +12,13 @@ from ..spark_jobs.recipes import Aggregation, FileFormat
 from ..spark_jobs.requirements import flights_archive, require_java, require_pyspark
 from .arguments import INT32_MAX, check_range, check_topic_names, parse_duration_ms, unescape
 from .errors import CommandFailed
-from .options import LOCAL_BROKER, BootstrapServers, Format, FormatOption
+from .options import Format, FormatOption
 from .output import counted, note, print_outcome, print_rows
 from .spark_job import (
     BATCH_RECORDS,
     CHECKPOINTS,
     BatchRecords,
     Checkpoint,
-    ClientConfig,
-    ClientSettings,
     Master,
     Once,
     SparkSettings,
@@ -30,6 +28,7 @@ from .spark_job import (
     reach,
     spark_job,
 )
+from .target import Target, read_target, with_target
 from .temporary_broker import temporary_broker
 
 app = typer.Typer(name="spark", help="Run Spark jobs on topics.", no_args_is_help=True)
@@ -50,7 +49,9 @@ _FILE = "If the file is ambiguous"
 
 
 @app.command()
+@with_target
 def ingest(
+    target: Target,
     path: Annotated[str, typer.Argument(metavar="FILE", help="A file, or a folder to watch.")],
     topic: Annotated[str, _option("--topic", "TOPIC", "It is created if need be.")],
     key: Annotated[str | None, _option("--key", "COLUMN", "The records' key.")] = None,
@@ -73,9 +74,6 @@ def ingest(
     text: Annotated[Fields, _option("--text", "COLUMN", "Is never a number.", _FILE)] = None,
     checkpoint: Checkpoint = None,
     once: Once = False,
-    bootstrap_servers: BootstrapServers = LOCAL_BROKER,
-    client_config: ClientConfig = None,
-    client_settings: ClientSettings = None,
     master: Master = None,
     conf: SparkSettings = None,
     verbose: Verbose = False,
@@ -99,7 +97,7 @@ def ingest(
             nulls=null,
             text_columns=text or (),
         )
-        kafka = reach(bootstrap_servers, client_config, client_settings)
+        kafka = reach(target)
         from ..spark_jobs import ingest as jobs
 
         wanted = jobs.Ingestion(
@@ -123,7 +121,9 @@ def ingest(
 
 
 @app.command()
+@with_target
 def aggregate(
+    target: Target,
     topic: Topic,
     to: Annotated[str, _option("--to", "TOPIC", "A compacted topic, created if need be.")],
     window: Annotated[str, _option("--window", "DURATION", "Its length, such as 5m or 1d.")],
@@ -148,9 +148,6 @@ def aggregate(
     checkpoint: Checkpoint = None,
     once: Once = False,
     batch_records: BatchRecords = BATCH_RECORDS,
-    bootstrap_servers: BootstrapServers = LOCAL_BROKER,
-    client_config: ClientConfig = None,
-    client_settings: ClientSettings = None,
     master: Master = None,
     conf: SparkSettings = None,
     verbose: Verbose = False,
@@ -172,7 +169,7 @@ def aggregate(
             minimums=min or (),
             maximums=max or (),
         )
-        kafka = reach(bootstrap_servers, client_config, client_settings)
+        kafka = reach(target)
         from ..spark_jobs.aggregate import aggregate
 
         checkpoint = checkpoint or f"{CHECKPOINTS}/aggregate-{to}"
@@ -191,16 +188,15 @@ def aggregate(
 
 
 @app.command()
+@with_target
 def archive(
+    target: Target,
     topic: Topic,
     folder: Annotated[str, typer.Argument(metavar="FOLDER")],
     every: Annotated[str, _option("--every", "DURATION", "How often it writes files.")] = "10s",
     checkpoint: Checkpoint = None,
     once: Once = False,
     batch_records: BatchRecords = 10 * BATCH_RECORDS,
-    bootstrap_servers: BootstrapServers = LOCAL_BROKER,
-    client_config: ClientConfig = None,
-    client_settings: ClientSettings = None,
     master: Master = None,
     conf: SparkSettings = None,
     verbose: Verbose = False,
@@ -209,7 +205,7 @@ def archive(
     check_topic_names([topic])
     every_ms = parse_duration_ms(every, "--every")
     with failures_as_lines():
-        kafka = reach(bootstrap_servers, client_config, client_settings)
+        kafka = reach(target)
         from ..spark_jobs.archive import archive
 
         given = "archive", kafka, master, conf
@@ -218,7 +214,9 @@ def archive(
 
 
 @app.command()
+@with_target
 def audit(
+    target: Target,
     topic: Topic,
     folder: Annotated[str | None, typer.Argument(metavar="[ARCHIVE]")] = None,
     copy_servers: Annotated[
@@ -228,7 +226,7 @@ def audit(
         str | None, _option("--copy-topic", "TOPIC", "The copy's name, if it has another.")
     ] = None,
     copy_config: Annotated[
-        Path | None, _option("--copy-config", "FILE", "As --client-config, for --copy-servers.")
+        Path | None, _option("--copy-config", "FILE", "As --command-config, for --copy-servers.")
     ] = None,
     by_content: Annotated[
         bool, typer.Option("--by-content", help="For a copy whose offsets are its own.")
@@ -236,9 +234,6 @@ def audit(
     allow_lag: Annotated[
         bool, typer.Option("--allow-lag", help="Ignore what is newer than all that is copied.")
     ] = False,
-    bootstrap_servers: BootstrapServers = LOCAL_BROKER,
-    client_config: ClientConfig = None,
-    client_settings: ClientSettings = None,
     master: Master = None,
     conf: SparkSettings = None,
     verbose: Verbose = False,
@@ -251,8 +246,8 @@ def audit(
     if by_content and allow_lag:
         raise CommandFailed("--allow-lag goes by offsets, which --by-content ignores")
     with failures_as_lines():
-        kafka = reach(bootstrap_servers, client_config, client_settings)
-        other = reach(copy_servers, copy_config) if copy_servers else kafka
+        kafka = reach(target)
+        other = reach(read_target(copy_servers, copy_config)) if copy_servers else kafka
         from ..spark_jobs.archive import read_archive
         from ..spark_jobs.audit import audit, read_copy
 
@@ -270,20 +265,17 @@ def audit(
 
 
 @app.command()
+@with_target
 def demo(
-    context: typer.Context,
-    bootstrap_servers: BootstrapServers = LOCAL_BROKER,
+    target: Target,
     own_broker: Annotated[
         bool, typer.Option("--own-broker", help="Start a temporary broker, and stop it afterwards.")
     ] = False,
-    client_config: ClientConfig = None,
-    client_settings: ClientSettings = None,
     verbose: Verbose = False,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Run the whole pipeline on a year of New York flights, and print the delays by airport."""
-    servers_source = context.get_parameter_source("bootstrap_servers")
-    if own_broker and servers_source and servers_source.name == "COMMANDLINE":
+    if own_broker and target.has_server_flag:
         raise CommandFailed("give either --own-broker or --bootstrap-servers")
     with failures_as_lines():
         require_pyspark()
@@ -291,8 +283,9 @@ def demo(
         require_java()
         from ..spark_jobs.demo import run_demo
 
-        with temporary_broker() if own_broker else nullcontext(bootstrap_servers) as servers:
-            kafka = reach(servers, client_config, client_settings)
-            with spark_job("demo", kafka, verbose=verbose) as job:
+        with ExitStack() as stack:
+            if own_broker:
+                target = target.moved_to_plaintext(stack.enter_context(temporary_broker()))
+            with spark_job("demo", reach(target), verbose=verbose) as job:
                 delays = run_demo(job, flights)
     print_rows(delays, format)

@@ -1,20 +1,30 @@
 """The options that every Spark command takes, and starting Spark with them."""
 
+import asyncio
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..client.cluster import Cluster
+from ..client.connection import Disconnected, LoginFailed
+from ..client.errors import Unreachable
+from ..client.security import Security
+from ..protocol.errors import ApiError
+from ..protocol.settings.definition import InvalidSetting
+from ..runtime.clock import Clock
+from ..runtime.network import SystemNetwork
+from ..runtime.tasks import Tasks
 from ..spark_jobs.errors import JobFailed
+from ..spark_jobs.java_settings import for_java
 from ..spark_jobs.requirements import require_broker, require_java, require_pyspark
-from .arguments import INT32_MAX, check_range, parse_servers, parse_settings
+from .arguments import INT32_MAX, check_range, parse_settings
 from .errors import CommandFailed
 from .output import note, printable
-from .server_settings import read_properties
+from .target import Target
 
 if TYPE_CHECKING:
     from ..spark_jobs.job import Job
@@ -29,21 +39,6 @@ Checkpoint = Annotated[
 Once = Annotated[bool, typer.Option("--once", help="Do what is there now, and exit.")]
 BatchRecords = Annotated[
     int, typer.Option("--batch-records", metavar="N", help="The most records in a micro-batch.")
-]
-ClientConfig = Annotated[
-    Path | None,
-    typer.Option(
-        "--client-config",
-        metavar="FILE",
-        help="Properties for the Java client, such as its login.",
-        rich_help_panel="Kafka's client",
-    ),
-]
-ClientSettings = Annotated[
-    list[str] | None,
-    typer.Option(
-        "-X", metavar="KEY=VALUE", help="One such property.", rich_help_panel="Kafka's client"
-    ),
 ]
 Master = Annotated[
     str | None,
@@ -82,18 +77,46 @@ def failures_as_lines() -> Iterator[None]:
         raise CommandFailed(printable(str(failure))) from None
 
 
-def reach(servers: str, file: Path | None = None, pairs: list[str] | None = None) -> "Kafka":
+def reach(target: Target) -> "Kafka":
     """Find what is missing before Spark, which is slow to start, does."""
-    settings = (read_properties(file) if file else {}) | parse_settings(pairs or ())
-    addresses = parse_servers(servers)
     require_pyspark()
     require_java()
     from ..spark_jobs.connector import connector_settings
     from ..spark_jobs.kafka import Kafka
 
     connector_settings()
-    require_broker(addresses)
-    return Kafka(",".join(map(str, addresses)), settings)
+    require_broker(target.servers)
+    settings = for_java(target.settings)
+    _try_login(target)
+    return Kafka(",".join(map(str, target.servers)), settings)
+
+
+def _try_login(target: Target) -> None:
+    """The Java client answers most mistakes of this kind with a timeout.
+
+    Only Java can judge a class, a JKS store, Kerberos, or a certificate by the JVM's own trust.
+    """
+    try:
+        security = Security.of(target.settings)
+    except InvalidSetting:
+        return
+    tls = security.tls
+    if (tls and not tls.settings.trusted) or any(".class" in name for name in target.settings):
+        return
+
+    async def log_in() -> None:
+        given = target.servers, SystemNetwork(), Clock(), Tasks(print)
+        cluster = Cluster(*given, retry_ms=0, security=security)
+        try:
+            await cluster.topics([])
+        except (LoginFailed, Unreachable) as error:
+            raise JobFailed(str(error)) from None
+        except (ApiError, Disconnected):
+            pass  # Spark waits for a broker that is starting.
+        finally:
+            await cluster.close()
+
+    asyncio.run(log_in())
 
 
 @contextmanager

@@ -19,15 +19,13 @@ from ..spark_jobs.sql.server import Server
 from ..spark_jobs.sql.statements import Statement, parse, parse_script, split
 from .arguments import INT32_MAX, check_range
 from .errors import CommandFailed
-from .options import LOCAL_BROKER, BootstrapServers, Format, FormatOption
+from .options import Format, FormatOption
 from .output import note, print_json, print_table
 from .spark_job import (
     BATCH_RECORDS,
     CHECKPOINTS,
     BatchRecords,
     Checkpoint,
-    ClientConfig,
-    ClientSettings,
     Master,
     Once,
     SparkSettings,
@@ -37,6 +35,7 @@ from .spark_job import (
     reach,
     spark_job,
 )
+from .target import Target, with_target
 
 if TYPE_CHECKING:
     from ..spark_jobs.sql.engine import Engine, Result
@@ -47,7 +46,9 @@ _TEND_EVERY_S = 0.5
 
 
 @app.command()
+@with_target
 def sql(
+    target: Target,
     statement: Annotated[
         str | None, typer.Argument(metavar="[STATEMENT]", help="With none, a shell or stdin.")
     ] = None,
@@ -71,9 +72,6 @@ def sql(
     checkpoint: Checkpoint = None,
     once: Once = False,
     batch_records: BatchRecords = BATCH_RECORDS,
-    bootstrap_servers: BootstrapServers = LOCAL_BROKER,
-    client_config: ClientConfig = None,
-    client_settings: ClientSettings = None,
     master: Master = None,
     conf: SparkSettings = None,
     verbose: Verbose = False,
@@ -92,7 +90,7 @@ def sql(
         server = stack.enter_context(_server(listen)) if serve else None
         job = stack.enter_context(
             spark_job(
-                *("sql", reach(bootstrap_servers, client_config, client_settings), master, conf),
+                *("sql", reach(target), master, conf),
                 verbose=verbose,
                 once=once,
                 batch_records=batch_records,

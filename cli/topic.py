@@ -24,10 +24,11 @@ from .arguments import (
     pick_partitions,
 )
 from .errors import CommandFailed
-from .options import LOCAL_BROKER, BootstrapServers, DryRun, Format, FormatOption, Partitions
+from .options import DryRun, Format, FormatOption, Partitions
 from .output import counted, note, print_fields, print_json, print_outcome, print_rows, print_table
 from .positions import POSITION_HELP, Anchor, parse_position, past_the_end, resolve
 from .running import run_client
+from .target import Target, with_target
 
 app = typer.Typer(name="topic", help="Create, inspect and change topics.", no_args_is_help=True)
 
@@ -47,7 +48,9 @@ _SOURCES: dict[int, str] = {
 
 
 @app.command()
+@with_target
 def create(
+    target: Target,
     names: Topics,
     partitions: Annotated[
         int | None,
@@ -61,7 +64,6 @@ def create(
     if_not_exists: Annotated[
         bool, typer.Option("--if-not-exists", help="Leave a topic that exists as it is.")
     ] = False,
-    servers: BootstrapServers = LOCAL_BROKER,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Create topics."""
@@ -85,15 +87,16 @@ def create(
             sentence = f"{did} with {counted(row['partitions'], 'partition')}."
             print_outcome({**row, "created": created}, sentence, format)
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 @app.command("list")
+@with_target
 def list_(
+    target: Target,
     internal: Annotated[
         bool, typer.Option("-i", "--internal", help="Include Kafka's own topics.")
     ] = False,
-    servers: BootstrapServers = LOCAL_BROKER,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """List topics."""
@@ -103,16 +106,17 @@ def list_(
         rows.sort(key=lambda row: row["topic"])
         print_rows(rows, format, ["topic", "partitions", "replicas"])
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 @app.command()
+@with_target
 def describe(
+    target: Target,
     name: Topic,
     every_setting: Annotated[
         bool, typer.Option("-a", "--all", help="Include settings that have their defaults.")
     ] = False,
-    servers: BootstrapServers = LOCAL_BROKER,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Show a topic's settings, and each partition's replicas and offsets."""
@@ -137,11 +141,13 @@ def describe(
             print()
             print_table(table)
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 @app.command()
+@with_target
 def alter(
+    target: Target,
     name: Topic,
     settings: Settings = None,
     unset: Annotated[
@@ -151,7 +157,6 @@ def alter(
     partitions: Annotated[
         int | None, typer.Option("-p", "--partitions", help="Grow to this many partitions.")
     ] = None,
-    servers: BootstrapServers = LOCAL_BROKER,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Change a topic's settings, or add partitions."""
@@ -182,16 +187,17 @@ def alter(
         row = {"topic": name, "partitions": wanted, "set": configs, "unset": removed}
         print_outcome(row, f"Altered topic {name}: {', '.join(changes)}.", format)
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 @app.command()
+@with_target
 def trim(
+    target: Target,
     name: Topic,
     before: Annotated[str, typer.Option("--before", metavar="POSITION", help=POSITION_HELP)],
     partitions: Partitions = None,
     dry_run: DryRun = False,
-    servers: BootstrapServers = LOCAL_BROKER,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Delete the records before a position, for good."""
@@ -215,16 +221,17 @@ def trim(
         if dry_run:
             note("Dry run: nothing was deleted.")
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 @app.command()
+@with_target
 def delete(
+    target: Target,
     names: Topics,
     if_exists: Annotated[
         bool, typer.Option("--if-exists", help="Pass over a topic that does not exist.")
     ] = False,
-    servers: BootstrapServers = LOCAL_BROKER,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Delete topics and all their records."""
@@ -243,7 +250,7 @@ def delete(
             sentence = f"Deleted topic {name}." if deleted else f"Topic {name} does not exist."
             print_outcome({"topic": name, "deleted": deleted}, sentence, format)
 
-    run_client(servers, command)
+    run_client(target, command)
 
 
 def _refuse_internal(names: list[str]) -> None:

@@ -15,14 +15,16 @@ from ..protocol.messages.metadata import (
     MetadataRequestTopic,
     MetadataResponseTopic,
 )
+from ..protocol.messages.sasl_handshake import SaslHandshakeRequest
 from ..protocol.schema import Message, Request
 from ..protocol.topics import TopicPartition
 from ..runtime.clock import Clock
 from ..runtime.network import Address, Network
 from ..runtime.tasks import Tasks
-from .connection import Connection, Disconnected
+from .connection import Connection, Disconnected, LoginFailed
 from .errors import UnknownTopic, Unreachable, check, is_retriable
 from .pool import Lane, Pool
+from .security import PLAINTEXT, Security
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
@@ -50,6 +52,7 @@ class Cluster:
         *,
         client_id: str = "ottla",
         retry_ms: int = RETRY_MS,
+        security: Security = PLAINTEXT,
     ) -> None:
         self.clock = clock
         self.tasks = tasks.scope()
@@ -57,7 +60,8 @@ class Cluster:
         self.brokers: dict[int, Address] = {}
         self.on_delay: Callable[[Exception], None] = lambda _: None  # Told of long retrying.
         self.bootstrap = bootstrap
-        self._pool = Pool(network, clock, client_id)
+        self._pool = Pool(network, clock, client_id, security)
+        self._may_lack_login = security.sasl is None
         self._controller_id = -1
         self._leaders: dict[TopicPartition, int] = {}
         self._coordinators: dict[str, int] = {}
@@ -74,6 +78,7 @@ class Cluster:
             try:
                 return await attempt()
             except (ApiError, Disconnected) as error:
+                await self.raise_if_for_login(error)
                 now_ms = self.clock.monotonic_ms()
                 deadline_ms = now_ms + self._retry_ms if deadline_ms is None else deadline_ms
                 if not is_retriable(error) or now_ms >= deadline_ms:
@@ -82,6 +87,18 @@ class Cluster:
                     self.on_delay(error)
             await self.clock.sleep(backoff_ms)
             backoff_ms = min(2 * backoff_ms, _BACKOFF_MS_MAX)
+
+    async def raise_if_for_login(self, error: Exception) -> None:
+        """A listener with SASL tells its versions to anyone, and then hangs up without a word."""
+        if isinstance(error, LoginFailed):
+            raise error
+        if isinstance(error, Disconnected) and self._may_lack_login and not self.brokers:
+            for address in [each for each in self.bootstrap if each in self._pool.reached]:
+                if mechanisms := await self._mechanisms_of(address):
+                    raise LoginFailed(
+                        f"{address} needs a login by {' or '.join(mechanisms)}: set "
+                        "security.protocol to SASL_SSL or SASL_PLAINTEXT, with a user and password"
+                    )
 
     async def topics(self, names: Iterable[str] | None = None) -> list[MetadataResponseTopic]:
         """Describe some topics, or all, as they are now. Raises `UnknownTopic`."""
@@ -129,6 +146,8 @@ class Cluster:
         for address in sorted(known, key=lambda address: not self._pool.is_open(address)):
             try:
                 return await self._pool.connection(address)
+            except LoginFailed:
+                raise
             except Disconnected as error:
                 failures.append(str(error))
         raise (Disconnected if self._pool.reached else Unreachable)("; ".join(failures))
@@ -141,7 +160,7 @@ class Cluster:
         try:
             return await self._pool.connection(self.brokers[node_id], lane)
         except Disconnected as error:
-            if await self._advertised_addresses_work(but_for=node_id):
+            if isinstance(error, LoginFailed) or await self._advertised_addresses_work(node_id):
                 raise
             advice = f"broker {node_id} gives this address; check its advertised.listeners"
             raise Unreachable(f"{error} ({advice})") from None
@@ -217,6 +236,16 @@ class Cluster:
             return answers
 
         return await self.retrying(attempt)
+
+    async def _mechanisms_of(self, address: Address) -> list[str]:
+        try:
+            connection = await self.connect(address)
+            offer = await call(connection, SaslHandshakeRequest(mechanism=""))
+        except (ApiError, Disconnected):
+            return []
+        connection.close()
+        self._may_lack_login = offer.error_code == Error.UNSUPPORTED_SASL_MECHANISM
+        return offer.mechanisms if self._may_lack_login else []
 
     def _forget_leaders(self, partitions: Iterable[TopicPartition]) -> None:
         for partition in partitions:

@@ -1,7 +1,7 @@
 """Why a request failed, in words, and whether asking again can help."""
 
 from ..protocol.errors import ApiError, Error, error_name
-from .connection import Disconnected
+from .connection import Disconnected, LoginFailed
 
 
 class Unreachable(Exception):
@@ -50,19 +50,28 @@ _EXPLANATIONS: dict[int, str] = {
     Error.NON_EMPTY_GROUP: "it has active members; stop them first",
     Error.GROUP_ID_NOT_FOUND: "it does not exist",
 }
+# A broker's own message for these only repeats the code, or spells out the whole request.
+_DENIALS: dict[int, str] = {
+    code: f"this user lacks the right to do that on the {resource}"
+    for code, resource in (
+        (Error.TOPIC_AUTHORIZATION_FAILED, "topic"),
+        (Error.GROUP_AUTHORIZATION_FAILED, "group"),
+        (Error.CLUSTER_AUTHORIZATION_FAILED, "cluster"),
+    )
+}
 
 
 def is_retriable(error: Exception) -> bool:
     if isinstance(error, ApiError):
         return error.code in _RETRIABLE and not isinstance(error, UnknownTopic)
-    return isinstance(error, Disconnected)
+    return isinstance(error, Disconnected) and not isinstance(error, LoginFailed)
 
 
 def refusal(code: int, subject: str, message: str | None = None) -> ApiError | None:
     """Turn an error code into an exception that names what was refused."""
     if code == Error.NONE:
         return None
-    reason, name = message or _EXPLANATIONS.get(code), error_name(code)
+    reason, name = _DENIALS.get(code) or message or _EXPLANATIONS.get(code), error_name(code)
     if reason is None or reason == name:
         return ApiError(code, f"{subject}: {name}")
     return ApiError(code, f"{subject}: {reason.rstrip('. ')} ({name})")

@@ -87,6 +87,8 @@ async def ask_any(cluster: Cluster, ask: Callable[[Connection], Awaitable[T]]) -
     for failure in failures.values():
         if isinstance(failure, ApiError):  # A node that is up says more than one that is down.
             raise failure
+    for failure in failures.values():
+        await cluster.raise_if_for_login(failure)
     raise Unreachable("; ".join(str(failures[address]) for address in addresses))
 
 
@@ -108,8 +110,8 @@ async def _describe(cluster: Cluster, connection: Connection) -> Quorum:
             if direct:
                 connection = await _leader(cluster, connection)
             response = await call(connection, _REQUEST, timeout_ms=left_ms)
-        except Disconnected:
-            pass
+        except Disconnected as error:
+            await cluster.raise_if_for_login(error)
         else:
             if response.error_code not in (Error.NOT_CONTROLLER, Error.REQUEST_TIMED_OUT):
                 check(response.error_code, "cannot describe the quorum", response.error_message)

@@ -14,19 +14,19 @@ from ..runtime.network import Address
 SASL_MECHANISMS = (PLAIN, *MECHANISMS)
 
 # Java's names, then librdkafka's. Those that end in `location` are files.
-_TRUSTED = (
+TRUSTED = (
     "ssl.truststore.certificates",
     "ssl.truststore.location",
     "ssl.ca.pem",
     "ssl.ca.location",
 )
-_CHAIN = (
+CHAIN = (
     "ssl.keystore.certificate.chain",
     "ssl.keystore.location",
     "ssl.certificate.pem",
     "ssl.certificate.location",
 )
-_KEY = ("ssl.keystore.key", "ssl.key.pem", "ssl.key.location", "ssl.keystore.location")
+KEY = ("ssl.keystore.key", "ssl.key.pem", "ssl.key.location", "ssl.keystore.location")
 # Going on without these would be less safe than the user asked for.
 _REFUSED = ("ssl.cipher.suites", "ssl.crl.location", "ssl.engine.factory.class")
 
@@ -78,7 +78,7 @@ class Security:
         protocol = SecurityProtocol.named(name, "security.protocol")
         return Security(
             certificates(settings) if protocol.has_tls else None,
-            _sasl_user(settings) if protocol.has_sasl else None,
+            sasl_user(settings) if protocol.has_sasl else None,
         )
 
 
@@ -90,7 +90,7 @@ def certificates(settings: Mapping[str, str], of_clients: VerifyMode | None = No
     for name in _REFUSED:
         if settings.get(name):
             raise InvalidSetting(f"{name} is set, and Ottla cannot honour it")
-    chain, key, trusted = (_pem(settings, names) for names in (_CHAIN, _KEY, _TRUSTED))
+    chain, key, trusted = (pem_in(settings, names) for names in (CHAIN, KEY, TRUSTED))
     if (chain is None) != (key is None):
         raise InvalidSetting(
             f"{chain or key} is set without its {'key' if chain else 'certificate'}"
@@ -122,14 +122,14 @@ def certificates(settings: Mapping[str, str], of_clients: VerifyMode | None = No
         raise InvalidSetting(str(error)) from None
 
 
-def _pem(settings: Mapping[str, str], names: tuple[str, ...]) -> Pem | None:
+def pem_in(settings: Mapping[str, str], names: tuple[str, ...]) -> Pem | None:
     for name in names:
         if value := settings.get(name, "").strip():
             return Pem(name, value, is_path=name.endswith("location"))
     return None
 
 
-def _sasl_user(settings: Mapping[str, str]) -> SaslUser:
+def sasl_user(settings: Mapping[str, str]) -> SaslUser:
     mechanism = settings.get("sasl.mechanism") or settings.get("sasl.mechanisms", "")
     if (mechanism := mechanism.strip().upper()) not in SASL_MECHANISMS:
         raise InvalidSetting(f"sasl.mechanism must be one of {', '.join(SASL_MECHANISMS)}")

@@ -100,6 +100,11 @@ class Topics:
 
     def _describe(self, name: str) -> Any:
         if name not in (names := self.names()):
+            try:  # The list also leaves out what this user may not see.
+                self._get(self._admin.describeTopics([name]).allTopicNames())
+            except JobFailed as refusal:
+                if "AuthorizationException" in str(refusal):
+                    raise JobFailed(f"this user lacks the right to see topic {name!r}") from None
             near = get_close_matches(name, names, 1)
             hint = f"; did you mean {near[0]!r}?" if near else ""
             raise JobFailed(f"there is no topic {name!r} on {self._servers}{hint}")
@@ -119,5 +124,5 @@ class Topics:
         except Py4JJavaError as failure:
             cause = root_cause(failure).removeprefix("org.apache.kafka.common.errors.")
             if cause.startswith("TimeoutException"):
-                cause = "no answer in time; if it needs TLS or a login, give --client-config"
+                cause = "no answer in time; if it needs TLS or a login, give --command-config"
             raise JobFailed(f"{self._servers}: {cause}") from None

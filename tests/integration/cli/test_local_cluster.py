@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import pytest
 
+from support.security import AUTHORIZER, Authority
 from support.servers import clean_environment, free_port
 from support.waiting import wait_until
 
@@ -177,3 +178,26 @@ def test_a_taken_port_leaves_nothing_written(serve, tmp_path):
         line = serve("--brokers", 2, "--port", port - 1).failure()
     assert "Address already in use" in line
     assert not (tmp_path / "ottla-data").exists()
+
+
+def test_a_secured_cluster_needs_settings_only_for_its_clients(serve, ottla_at, tmp_path):
+    authority = Authority(tmp_path / "tls")
+    settings = {
+        "listeners": "SASL_SSL://127.0.0.1:0",
+        "sasl.enabled.mechanisms": "SCRAM-SHA-256",
+        "ssl.keystore.location": authority.issue("node"),
+        "authorizer.class.name": AUTHORIZER,
+        "super.users": "User:admin",
+    }
+    cluster = serve(
+        *("--brokers", 3, "--topic", "orders"),
+        *(f"--set={name}={value}" for name, value in settings.items()),
+        *("--add-scram", "SCRAM-SHA-256=[name=admin,password=s3cret]"),
+    )
+    servers = cluster.ready()
+    assert re.fullmatch(", ".join([r"SASL_SSL://127\.0\.0\.1:\d+"] * 3), servers)
+    login = [f"-Xssl.ca.location={authority.path}", "-Xsasl.mechanism=SCRAM-SHA-256"]
+    login += "-Xsasl.username=admin", "-Xsasl.password=s3cret"
+    ottla_at(servers)("produce", "orders", *login, stdin=b"to two replicas or more")
+    assert "Listener CONTROLLER is SASL_PLAINTEXT" in cluster.log()
+    assert "s3cret" not in cluster.log()

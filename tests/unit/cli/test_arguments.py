@@ -74,6 +74,33 @@ def test_servers_as_people_paste_them():
         ("group describe \udcff", "valid UTF-8"),
         pytest.param("group delete " + "g" * 32768, "at most 32,767 bytes", id="long group"),
         ("group seek g", "one of --to and --to-group"),
+        ("topic list -X sasl.password:s3cret", "-X takes KEY=VALUE"),
+        ("topic list -X security.protocol=TLS", "the choices are"),
+        ("topic list -X security.protocol=PLAINTEXT -b SSL://127.0.0.1:1", "a server is SSL://"),
+        ("topic list --command-config missing", "cannot read missing"),
+        ("user create '' --password s3cret", "cannot be empty"),
+        ("user create ann --password ''", "password is empty"),
+        ("user create ann --password s3cret\udcff", "valid UTF-8"),
+        ("user create ann --password-file missing", "cannot read missing"),
+        ("user create ann -m PLAIN", "--mechanism must be"),
+        ("acl create -t t -o read", "say whom"),
+        ("acl create -u ann -o read", "give --topic"),
+        ("acl create -u ann -t t", "give --operation"),
+        ("acl create -u User:ann -t t -o read", "a name alone"),
+        ("acl create --principal user:ann -t t -o read", "write User:ann"),
+        ("acl create -u ann -t t -o raed", "did you mean read?"),
+        ("acl create -u ann -g g -o write", "not an operation on a group"),
+        ("acl create -u ann -t t -g g --producer", "is one on a group"),
+        ("acl create -u ann -g 'shop-*' -o read", "with --prefix"),
+        ("acl create -u ann -t t -o read --host localhost", "not an IP address"),
+        ("acl delete -t ''", "cannot be empty"),
+        ("quota set --producer-byte-rate 1MB", "say whose"),
+        ("quota set -u ann", "nothing to set"),
+        ("quota set -u ann --default-user", "give one of"),
+        ("quota set -u ann --producer-byte-rate 1,5MB", "not a size"),
+        ("quota set -u ann --producer-byte-rate 8Mb", "not a size"),
+        ("quota set -u ann --request-percentage 0", "above 0"),
+        ("quota set -u ann --connection-creation-rate 5", "of an address"),
     ],
     ids=ascii,
 )
@@ -87,3 +114,4 @@ def test_a_mistake_is_caught_before_connecting(line, cause, monkeypatch, tmp_pat
             main()
     (message,) = exit_.value.code.splitlines()
     assert cause in message
+    assert "s3cret" not in message
