@@ -18,6 +18,7 @@ from ..runtime.network import Address, SystemNetwork
 from ..runtime.tasks import Tasks
 from .errors import BrokerError
 from .processes import Broker, prepare_brokers
+from .security import Guard, Tls, Users
 from .settings import HOST, QUICK, check_settings
 from .waiting import wait_for
 
@@ -34,11 +35,19 @@ class ClusterBase:
         *,
         settings: Mapping[str, object] | None = None,
         kafka_defaults: bool = False,
+        users: Users = (),
+        tls: Tls = False,
+        acls: bool = False,
     ) -> None:
-        """`settings` are a broker's. `kafka_defaults` gives Kafka's waits, not short ones."""
+        """`settings` are a broker's. `kafka_defaults` gives Kafka's waits, not short ones.
+
+        With `users`, clients must log in: by SASL, or if `tls` is "mutual", by certificate.
+        With `acls`, a user may do only what `allow` has granted.
+        """
         if brokers < 1:
             raise ValueError(f"a cluster needs at least one broker, not {brokers}")
         check_settings(settings or {})
+        self._guard = Guard(users, tls, acls)
         self._count = brokers
         self._settings = {**({} if kafka_defaults else QUICK), **(settings or {})}
         self._brokers: dict[int, Broker] = {}
@@ -50,9 +59,13 @@ class ClusterBase:
         if self._brokers:
             raise BrokerError("the cluster is already running")
         try:
-            self._folder, self._brokers = prepare_brokers(self._count, self._settings, self._undo)
+            self._folder, self._brokers = prepare_brokers(
+                self._count, self._settings, self._guard, self._undo
+            )
             self._launch(list(self._brokers.values()))
             self._until_whole()
+            if self._guard.has_logins:
+                self._give_passwords()
         except BaseException:
             self.close()
             raise
@@ -95,6 +108,10 @@ class ClusterBase:
         return "".join(
             f"[broker {node_id}] {line}\n" for node_id, log in logs for line in log.splitlines()
         )
+
+    def _give_passwords(self) -> None:
+        passwords = self._guard.passwords if self._guard.has_logins else {}
+        self._have_controller("set_passwords", passwords=passwords)
 
     def _has_clients(self) -> bool:
         """Whether one may be connected. If a broker cannot be asked, one may be about to be."""
@@ -151,7 +168,7 @@ class ClusterBase:
     ) -> T:
         """Each call connects afresh, so none is misled by what an earlier one learnt."""
         __tracebackhide__ = True
-        addresses = [Address(HOST, each.ports.client) for each in self._well()]
+        addresses = [Address(HOST, each.ports.own) for each in self._well()]
 
         async def run() -> T:
             client = Client(addresses, SystemNetwork(), Clock(), Tasks(print), client_id=CLIENT_ID)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..protocol.errors import Error
 from ..protocol.topics import GROUP_METADATA_TOPIC, TRANSACTION_STATE_TOPIC, coordinating_partition
+from .access import Access
 from .base import PATIENCE_S
 from .errors import BrokerError
 from .faults import Fault
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 _fault_numbers = count()
 
 
-class Cluster(Helpers):
+class Cluster(Helpers, Access):
     """Real brokers, each in a process of its own, on free ports of this machine's loopback."""
 
     @property
@@ -102,10 +103,14 @@ class Cluster(Helpers):
         self._until_whole()
 
     def reset(self) -> None:
-        """End every fault, and delete all topics, groups, transactions and changed settings."""
+        """End every fault, and delete all topics, groups, transactions and changed settings.
+
+        ACLs and quotas go too, and the users are again those of the start.
+        """
         __tracebackhide__ = True
         self._end_faults()
         self._have_controller("delete_everything")
+        self._give_passwords()
         self._until_whole()
         for broker in self._all():
             broker.forget_log()

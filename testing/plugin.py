@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from .cluster import Cluster
     from .pool import Pool
 
-_MARKER = "ottla(settings=None, *, brokers=3, kafka_defaults=False, reset=True)"
+_MARKER = (
+    "ottla(settings=None, *, brokers=3, kafka_defaults=False, reset=True, "
+    "users=(), tls=False, acls=False)"
+)
 _POOL, _IN_USE = "_ottla_pool", "_ottla_clusters"  # Attributes: pytest 6 has no stash.
 
 
@@ -73,7 +76,12 @@ def _pool(config: pytest.Config) -> Pool:
 def _usual_options(config: pytest.Config) -> dict[str, Any]:
     pairs = [line.partition("=") for line in config.getini("ottla_settings")]
     settings = {name.strip(): value.strip() for name, _, value in pairs}
-    return {"settings": settings, "kafka_defaults": config.getini("ottla_kafka_defaults")}
+    unsecured = {"users": (), "tls": False, "acls": False}
+    return {
+        "settings": settings,
+        "kafka_defaults": config.getini("ottla_kafka_defaults"),
+        **unsecured,
+    }
 
 
 def _publish(config: pytest.Config) -> None:

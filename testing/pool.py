@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from .cluster import Cluster
 from .errors import BrokerError
@@ -9,7 +10,7 @@ from .settings import as_text
 
 _IDLE_MAX = 3
 
-Kind = tuple[int, bool, tuple[tuple[str, str], ...]]
+Kind = str  # All of a `Cluster`'s arguments.
 
 
 class Pool:
@@ -19,23 +20,18 @@ class Pool:
         )
         self._idle: dict[Kind, Cluster] = {}  # The longest idle first.
 
-    def publish(
-        self, brokers: int, settings: Mapping[str, object], kafka_defaults: bool
-    ) -> Cluster:
-        kind = _kind(brokers, settings, kafka_defaults)
-        self.published = self._idle[kind] = _start(kind)
+    def publish(self, **arguments: Any) -> Cluster:
+        self.published = self._idle[_kind(**arguments)] = Cluster(**arguments).start()
         return self.published
 
     @contextmanager
-    def lend(
-        self, brokers: int, settings: Mapping[str, object], kafka_defaults: bool, reset: bool
-    ) -> Iterator[Cluster]:
-        kind = _kind(brokers, settings, kafka_defaults)
+    def lend(self, reset: bool, **arguments: Any) -> Iterator[Cluster]:
+        kind = _kind(**arguments)
         cluster = self._idle.pop(kind, None)
         if cluster is not None and not self._make_ready(cluster, reset):
             cluster.close()
             cluster = None
-        cluster = cluster or _start(kind)
+        cluster = cluster or Cluster(**arguments).start()
         try:
             yield cluster
         finally:
@@ -66,10 +62,5 @@ class Pool:
             cluster.heal()
 
 
-def _kind(brokers: int, settings: Mapping[str, object], kafka_defaults: bool) -> Kind:
-    return brokers, kafka_defaults, tuple(sorted(as_text(settings).items()))
-
-
-def _start(kind: Kind) -> Cluster:
-    brokers, kafka_defaults, settings = kind
-    return Cluster(brokers, settings=dict(settings), kafka_defaults=kafka_defaults).start()
+def _kind(settings: Mapping[str, object], **others: object) -> Kind:
+    return repr((sorted(as_text(settings).items()), sorted(others.items())))

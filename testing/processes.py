@@ -17,6 +17,7 @@ from typing import Any
 
 from ..protocol.ids import format_uuid, new_uuid
 from .errors import BrokerError
+from .security import Guard
 from .settings import HOST, Ports, node_settings
 
 _ANSWER_SECONDS = 60
@@ -162,7 +163,7 @@ class Broker:
 
 
 def prepare_brokers(
-    count: int, settings: Mapping[str, object], undo: ExitStack
+    count: int, settings: Mapping[str, object], guard: Guard, undo: ExitStack
 ) -> tuple[Path, dict[int, Broker]]:
     folder = Path(tempfile.mkdtemp(prefix="ottla-"))
     undo.callback((janitor := Janitor(folder)).close)
@@ -171,9 +172,14 @@ def prepare_brokers(
     with ExitStack() as choosing:  # A port that was let go at once could be chosen twice.
         holds = undo if _HOLDS_PORTS else choosing
         ports = {
-            node: Ports(_reserve_port(holds), _reserve_port(holds) if node <= voters else None)
+            node: Ports(
+                client=(client := _reserve_port(holds)),
+                controller=_reserve_port(holds) if node <= voters else None,
+                own=_reserve_port(holds) if guard.is_on else client,
+            )
             for node in range(1, count + 1)
         }
+    settings = guard.prepare(folder, settings)
     cluster_id, brokers = format_uuid(new_uuid(secrets.token_bytes)), {}
     for node_id in ports:
         own = node_settings(node_id, ports, folder / f"broker-{node_id}", settings)

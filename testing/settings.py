@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 HOST = "127.0.0.1"
+# A secured cluster has both. The second is open, so that brokers and the kit need no rights.
+CLIENT_LISTENER, OWN_LISTENER = "CLIENT", "OWN"
 
 # Each of these only shortens a wait. None changes what a client may ask for, or is told.
 QUICK = {
@@ -30,6 +32,7 @@ _OURS_TO_SET = (
 class Ports(NamedTuple):
     client: int
     controller: int | None  # None for a broker that is no voter.
+    own: int  # For the brokers and the kit. It is the clients' too, unless that is secured.
 
 
 def check_settings(given: Mapping[str, object]) -> None:
@@ -42,7 +45,10 @@ def node_settings(
 ) -> dict[str, str]:
     own, replicas = ports[node_id], min(len(ports), 3)
     voters = [f"{n}@{HOST}:{each.controller}" for n, each in ports.items() if each.controller]
-    listeners = [f"PLAINTEXT://{HOST}:{own.client}"]
+    named = {CLIENT_LISTENER: own.client, OWN_LISTENER: own.own}
+    if own.own == own.client:
+        named = {"PLAINTEXT": own.client}
+    listeners = [f"{name}://{HOST}:{port}" for name, port in named.items()]
     listeners += [f"CONTROLLER://{HOST}:{own.controller}"] if own.controller else []
     return as_text(
         {

@@ -1,5 +1,6 @@
 """What the kit can ask of a broker. Each method is a command, and refuses by `ApiError`."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,8 +10,19 @@ from ...broker.node import Node
 from ...kraft.controller.elections import change
 from ...kraft.controller.moment import Moment
 from ...kraft.metadata.image import MetadataImage, PartitionRegistration
-from ...kraft.metadata.records import ConfigRecord, MetadataRecord, RemoveTopicRecord
+from ...kraft.metadata.records import (
+    ClientQuotaRecord,
+    ConfigRecord,
+    MetadataRecord,
+    RemoveAccessControlEntryRecord,
+    RemoveTopicRecord,
+    RemoveUserScramCredentialRecord,
+    UserScramCredentialRecord,
+)
+from ...kraft.metadata.users import credential_record
 from ...protocol.errors import ApiError, Error
+from ...protocol.sasl.initial_users import InitialUser
+from ...protocol.sasl.scram import MECHANISMS
 from ...protocol.settings.resources import ResourceType
 from ...runtime.clock import Clock
 from ...runtime.state_machine import Outcome
@@ -35,6 +47,7 @@ class Control:
         self._network = network
         self._router = router
         self._clock = clock
+        self._first_users: list[UserScramCredentialRecord] | None = None
 
     # Looking
 
@@ -114,7 +127,38 @@ class Control:
                 if kind != ResourceType.TOPIC
                 for setting in values
             ]
-            return [*settings, *(RemoveTopicRecord(topic_id=each) for each in image.topics_by_id)]
+            return [
+                *settings,
+                *(RemoveTopicRecord(topic_id=each) for each in image.topics_by_id),
+                *(RemoveAccessControlEntryRecord(id=each) for each in image.acls.ids.values()),
+                *(
+                    ClientQuotaRecord(entity=each.entity, key=each.key, remove=True)
+                    for each in image.quotas.records()
+                ),
+            ]
+
+        return await self._decide(records)
+
+    async def set_passwords(self, passwords: dict[str, str]) -> int | None:
+        """Leave these users, and those that the settings name, and no others."""
+        if self._first_users is None:
+            ours = [
+                InitialUser(m, *user) for user in passwords.items() for m in MECHANISMS.values()
+            ]
+            self._first_users = [
+                credential_record(each.name, each.mechanism.code, each.credential(os.urandom))
+                for each in (*self._node.config.security.initial_users, *ours)
+            ]
+        wanted = self._first_users
+
+        def records(image: MetadataImage) -> list[MetadataRecord]:
+            present = list(image.users.records())
+            removed = [
+                RemoveUserScramCredentialRecord(name=each.name, mechanism=each.mechanism)
+                for each in present
+                if each not in wanted
+            ]
+            return [*removed, *(each for each in wanted if each not in present)]
 
         return await self._decide(records)
 

@@ -29,7 +29,7 @@ def run_pytest(project, *options, **variables):
 def test_the_examples_run_under_xdist_whatever_the_variables_say(tmp_path):
     write_examples(tmp_path)
     done = run_pytest(tmp_path, "-n", "2", KAFKA_NUM_PARTITIONS="none", KAFKA_BOOTSTRAP_SERVERS="")
-    assert re.search(r"^8 passed", done.stdout, re.MULTILINE), done.stdout + done.stderr
+    assert re.search(r"^9 passed", done.stdout, re.MULTILINE), done.stdout + done.stderr
 
 
 def test_the_page_gives_every_quick_setting_and_kafkas_value():
