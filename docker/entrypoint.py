@@ -15,8 +15,10 @@ from typing import NoReturn
 from ..broker.config import WILDCARD_HOSTS, NodeConfig, configure, endpoints, with_port
 from ..cli.arguments import check_range
 from ..cli.errors import CommandFailed
+from ..cli.jaas_file import jaas_settings
 from ..cli.main import main as ottla
 from ..cli.output import note, printable
+from ..cli.properties import read_text
 from ..cli.server_settings import from_environment, read_properties, with_variables
 from ..protocol.settings.definition import InvalidSetting, split_list
 from ..protocol.settings.layers import Settings
@@ -29,8 +31,16 @@ DEFAULT_CLUSTER_ID = "5L6g3nShT-eMCtK--X86sw"
 MOUNTED_FILE = "mnt/shared/config/server.properties"
 VOLUME = "var/lib/kafka/data"
 KAFKA_DIRECTORIES = ("tmp/kafka-logs", "tmp/kraft-combined-logs")  # Where apache/kafka may write.
+SECRETS = "etc/kafka/secrets"
 
-_KEYSTORE_VARIABLE = re.compile(r"KAFKA_SSL_\w+_(FILENAME|CREDENTIALS)")
+_STORE_VARIABLE = re.compile(r"KAFKA_SSL_\w+_(FILENAME|CREDENTIALS)")
+_STORE_VARIABLES = {
+    "KAFKA_SSL_KEYSTORE_FILENAME": "KAFKA_SSL_KEYSTORE_LOCATION",
+    "KAFKA_SSL_KEYSTORE_CREDENTIALS": "KAFKA_SSL_KEYSTORE_PASSWORD",
+    "KAFKA_SSL_KEY_CREDENTIALS": "KAFKA_SSL_KEY_PASSWORD",
+    "KAFKA_SSL_TRUSTSTORE_FILENAME": "KAFKA_SSL_TRUSTSTORE_LOCATION",
+    "KAFKA_SSL_TRUSTSTORE_CREDENTIALS": "KAFKA_SSL_TRUSTSTORE_PASSWORD",
+}
 
 
 def main(root: Path = Path("/")) -> None:
@@ -51,14 +61,15 @@ def main(root: Path = Path("/")) -> None:
 def _serve_arguments(arguments: list[str], root: Path) -> list[str]:
     """The user's arguments, and those that make the node fit a container."""
     flags = _parse(arguments)
-    keystore_variables = sorted(filter(_KEYSTORE_VARIABLE.fullmatch, os.environ))
-    for name in keystore_variables:
-        del os.environ[name]
+    stores = {
+        name: os.environ.pop(name) for name in sorted(os.environ) if _STORE_VARIABLE.fullmatch(name)
+    }
 
     file = flags.file
     if file is None and os.path.lexists(root / MOUNTED_FILE):
         file = root / MOUNTED_FILE
         arguments = [str(file), *arguments]
+    os.environ.update(_store_variables(stores, root / SECRETS))
     given = (read_properties(file) if file else {}) | from_environment(os.environ)
     for name, _, value in (pair.partition("=") for pair in flags.set):
         given[name.strip()] = value.strip()
@@ -69,19 +80,35 @@ def _serve_arguments(arguments: list[str], root: Path) -> list[str]:
     given |= added
     if flags.port is not None:
         given = with_port(given, flags.port)
-    config = configure(given, host_name=socket.gethostname())  # This refuses a TLS listener.
-    if keystore_variables:
-        note(f"Ignoring {', '.join(keystore_variables)}: every listener is unencrypted")
+    config = configure(given | jaas_settings(given, os.environ), host_name=socket.gethostname())
+    if stores and not any(config.security.certificates()):
+        note(f"Ignoring {', '.join(stores)}: every listener is unencrypted")
 
     # Data that was formatted outside a container keeps the id that it has.
     if not os.environ.get("CLUSTER_ID") and not os.path.exists(
         config.metadata_dir / "meta.properties"
     ):
         os.environ["CLUSTER_ID"] = DEFAULT_CLUSTER_ID
-    _tell_health_check(config, root / HEALTH_FILE)
+    arguments = [*arguments, *_tell_health_check(config, root / HEALTH_FILE)]
     if flags.data_dir is not None and "log.dirs" in added:
         arguments = [*arguments, "--data-dir", added["log.dirs"]]  # That flag beats --set.
     return [*arguments, *(f"--set={name}={value}" for name, value in added.items())]
+
+
+def _store_variables(stores: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """Each names a file in the folder: a store, or a password."""
+    found: dict[str, str] = {}
+    for name, value in stores.items():
+        if name not in _STORE_VARIABLES:
+            raise CommandFailed(f"{name} is set, and is none of {', '.join(_STORE_VARIABLES)}")
+        if value and name.endswith("FILENAME"):
+            found[_STORE_VARIABLES[name]] = str(folder / value)
+        elif value:
+            try:
+                found[_STORE_VARIABLES[name]] = read_text(folder / value)
+            except CommandFailed:  # The value is not shown: it may be the password itself.
+                raise CommandFailed(f"{name} must name a text file in {folder}") from None
+    return found
 
 
 class _Parser(argparse.ArgumentParser):
@@ -95,7 +122,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("file", nargs="?", type=Path)
     parser.add_argument("--port", type=int)
     parser.add_argument("--set", action="append", default=[])
-    for name in "--data-dir", "--cluster-id", "--topic", "--brokers":
+    for name in "--data-dir", "--cluster-id", "--topic", "--brokers", "--add-scram":
         parser.add_argument(name)
     flags, _ = parser.parse_known_args(arguments)
     check_range(flags.port, "--port", 0, 65535)
@@ -161,16 +188,26 @@ def _mount_points(root: Path) -> set[Path]:
     return set(map(Path, paths)) - {root}
 
 
-def _tell_health_check(config: NodeConfig, path: Path) -> None:
-    """It runs as another process, which sees neither the flags nor what was derived here."""
-    host, port = (config.listeners or config.controller_listeners)[0].address
+def _tell_health_check(config: NodeConfig, path: Path) -> list[str]:
+    """It runs as another process, which sees neither the flags nor what was derived here.
+
+    It has no login either, so a secured node answers it on a port of its own. Return that flag.
+    """
+    name, (host, port) = (config.listeners or config.controller_listeners)[0]
+    flags: list[str] = []
+    if config.security.listeners[name].protocol:
+        health_port = socket.create_server(("127.0.0.1", 0))
+        host, port = health_port.getsockname()
+        flags.append(f"--health-fd={health_port.detach()}")
     node = {
         "host": "localhost" if host in WILDCARD_HOSTS else host,
         "port": port,
         "broker_id": config.node_id if config.listeners else None,
+        "is_health_port": bool(flags),
     }
     with suppress(OSError):  # The health check then says so, and the node serves all the same.
         path.write_text(json.dumps(node))
+    return flags
 
 
 if __name__ == "__main__":

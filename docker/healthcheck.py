@@ -27,6 +27,10 @@ def main(root: Path = Path("/")) -> None:
     host, port, broker_id = node["host"], node["port"], node["broker_id"]
     try:
         with socket.create_connection((host, port), _TIMEOUT_S) as connection:
+            if node["is_health_port"]:
+                if (word := connection.recv(64)) != b"well":
+                    sys.exit(f"the node is {word.decode(errors='replace') or 'stopping'}")
+                return
             if broker_id is None:
                 _call(connection, ApiVersionsRequest())
                 return

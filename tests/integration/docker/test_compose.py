@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from collections import defaultdict
 from functools import cache
@@ -13,7 +14,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from ottla.protocol.messages.metadata import MetadataRequest
 from support.servers import free_port
-from support.tools import ROOT, compose_command
+from support.tools import ROOT, compose_command, program
 from support.waiting import wait_until
 from support.wire import Wire
 
@@ -34,13 +35,13 @@ def services(file):
     return json.loads(done.stdout)["services"]
 
 
-def start(file, new_container):
+def start(file, new_container, fill=None):
     """Start each service with its own variables. Return them, and where the host finds them."""
     ports = defaultdict(free_port)  # Each port of each container becomes one on loopback.
     published = {
         (port["host_ip"], int(port["published"])): (name, port["target"])
         for name, service in services(file).items()
-        for port in service["ports"]
+        for port in service.get("ports", ())
     }
 
     def on_loopback(name, text):
@@ -52,12 +53,16 @@ def start(file, new_container):
 
     nodes = []
     for name, service in services(file).items():
+        if name == "secrets":
+            continue
         node = new_container()
         node.variables = {k: on_loopback(name, v) for k, v in service["environment"].items()}
         assert service["healthcheck"]["test"] == ["CMD", *node.health_check]
-        (volume,) = service["volumes"]
+        volume, *others = service["volumes"]
         assert (volume["type"], node.root / volume["target"][1:]) == ("volume", node.volume)
-        nodes.append(node.start())
+        for other in others:
+            shutil.copytree(fill[other["source"]], node.root / other["target"][1:])
+        nodes.append(node.start(*(each.removeprefix("/") for each in service.get("command") or ())))
     for node in nodes:
         node.wait_until_healthy()
     return nodes, [ports[each] for each in published.values()]
@@ -92,7 +97,7 @@ def test_a_file_publishes_on_loopback_and_builds_its_own_images(file):
     built = {each["image"]: each["build"] for each in every if "build" in each}
     for service in every:
         assert {port["host_ip"] for port in service.get("ports", ())} <= {"127.0.0.1"}
-        assert service["healthcheck"]["test"]
+        assert service["healthcheck"].get("test") or "restart" not in service  # It runs once.
         assert service["pull_policy"] == "never"
         build = built[service["image"]]
         assert Path(build["context"], build["dockerfile"]).is_file()
@@ -141,3 +146,55 @@ def test_three_nodes_lose_nothing_when_one_is_killed(new_container):
     wait_until(lambda: len(partitions(port)[0].isr_nodes) == 3, "the node to be in sync")
     assert consume(port, len(values)) == values
     assert [node.log() for node in nodes if "Ignoring" in node.log()] == []
+
+
+def make_secrets(folder):
+    """Run that service, and return the folder of each of its volumes."""
+    service, volumes = services("compose.secure.yaml")["secrets"], {}
+    for each in service["volumes"]:
+        (place := folder / each["target"][1:]).parent.mkdir(parents=True, exist_ok=True)
+        if each["type"] == "bind":
+            shutil.copy(each["source"], place)
+        else:
+            (volumes.setdefault(each["source"], place)).mkdir(exist_ok=True)
+    program("openssl")
+    subprocess.run([each.removeprefix("/") for each in service["command"]], cwd=folder, check=True)
+    return volumes
+
+
+def test_secrets_are_made_once_and_renewed_without_changing_the_password(tmp_path):
+    def made():
+        admin = make_secrets(tmp_path)["secrets-admin"]
+        return [(admin / name).read_text() for name in ("password", "ca.pem")]
+
+    password, authority = made()
+    assert made() == [password, authority]
+    shutil.rmtree(tmp_path / "secrets/ottla-2")
+    assert [old == new for old, new in zip([password, authority], made(), strict=True)] == [
+        True,
+        False,
+    ]
+
+
+def test_the_secured_nodes_replicate_for_admin_and_let_nobody_else_write(new_container, tmp_path):
+    volumes = make_secrets(tmp_path)
+    nodes, ports = start("compose.secure.yaml", new_container, volumes)
+    client = new_container()
+    client.variables = {
+        "OTTLA_BOOTSTRAP_SERVERS": f"127.0.0.1:{ports[0]}",
+        "OTTLA_COMMAND_CONFIG": volumes["secrets-admin"] / "client.properties",
+    }
+    client.write("line", "x")
+    for command in (
+        "cluster health --wait --brokers 3",
+        "produce t line",
+        "user create ann --password-file line",
+    ):
+        done = client.run(*command.split())
+        assert done.returncode == 0, done.stderr
+    refused = client.run("produce", "t", "line", "-Xsasl.username=ann", "-Xsasl.password=x")
+    assert "TOPIC_AUTHORIZATION_FAILED" in refused.stderr
+    password = (volumes["secrets-admin"] / "password").read_text().strip()
+    for log in (node.log() for node in nodes):
+        assert len(re.findall(r"Listener \w+ is (?:SASL_)?SSL, with login by", log)) == 4
+        assert not re.search(f"Ignoring|{password}", log), log

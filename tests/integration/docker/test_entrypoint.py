@@ -1,10 +1,12 @@
 """The image takes its settings as apache/kafka does."""
 
 import pytest
+from cryptography.hazmat.primitives import serialization
 
 from ottla.cli.server_settings import read_properties
-from ottla.docker.entrypoint import DEFAULT_CLUSTER_ID, MOUNTED_FILE, _listener_settings
+from ottla.docker.entrypoint import DEFAULT_CLUSTER_ID, MOUNTED_FILE, SECRETS, _listener_settings
 from ottla.protocol.messages.metadata import MetadataRequest
+from support.security import Authority, jaas, log_in, start_tls
 from support.servers import free_port
 from support.waiting import wait_until
 from support.wire import Wire
@@ -123,11 +125,40 @@ def test_keystores_that_no_listener_uses_are_named(container, port):
     assert "KAFKA_SSL_KEYSTORE_FILENAME: every listener is unencrypted" in container.log()
 
 
+def test_apache_kafkas_secrets_and_jaas_file_secure_a_node(container):
+    port, secrets = free_port(), container.root / SECRETS
+    authority = Authority(secrets)
+    plain = authority.issue("node").read_bytes()
+    key = serialization.load_pem_private_key(plain, None).private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.PKCS8,
+        serialization.BestAvailableEncryption(b"key-s3cret"),
+    )
+    (secrets / "node.pem").write_bytes(key + plain[plain.index(b"-----BEGIN CERT") :])
+    (secrets / "key_creds").write_bytes(b"key-s3cret\r\n")
+    (secrets / "jaas.conf").write_text(f"KafkaServer {{ {jaas('PLAIN', lets_in=['ann'])} }};")
+    container.variables = {
+        "KAFKA_LISTENERS": f"SASL_SSL://127.0.0.1:{port}",
+        "KAFKA_SASL_ENABLED_MECHANISMS": "PLAIN",
+        "KAFKA_SSL_KEYSTORE_FILENAME": "node.pem",
+        "KAFKA_SSL_KEY_CREDENTIALS": "key_creds",
+        "KAFKA_OPTS": f"-Djava.security.auth.login.config={secrets / 'jaas.conf'}",
+    }
+    container.start().wait_until_healthy()
+    with Wire(port) as wire:
+        start_tls(wire, authority.context())
+        assert log_in(wire, "ann").error_code == 0
+    assert "s3cret" not in container.log()
+    container.kill()
+    assert "does not serve" in container.check_health().stderr
+
+
 @pytest.mark.parametrize(
     ("variables", "flags", "said"),
     [
-        ({"KAFKA_ADVERTISED_LISTENERS": "SSL://a:9093"}, [], "uses SSL"),
-        ({"KAFKA_ADVERTISED_LISTENERS": "SASL_PLAINTEXT://a:9093"}, [], "uses SASL_PLAINTEXT"),
+        ({"KAFKA_ADVERTISED_LISTENERS": "SSL://a:9093"}, [], "needs ssl.keystore.location"),
+        ({"KAFKA_SSL_KEY_CREDENTIALS": "missing"}, [], "KAFKA_SSL_KEY_CREDENTIALS must name"),
+        ({"KAFKA_OPTS": "-Djava.security.auth.login.config=missing"}, [], "KAFKA_OPTS"),
         ({"KAFKA_ADVERTISED_LISTENERS": "a:9092"}, [], "KAFKA_ADVERTISED_LISTENERS"),
         ({"KAFKA_CONTROLLER_QUORUM_VOTERS": "1@a:b"}, [], "KAFKA_CONTROLLER_QUORUM_VOTERS"),
         ({"KAFKA_PROCESS_ROLES": "both"}, [], "KAFKA_PROCESS_ROLES"),
