@@ -26,6 +26,7 @@ _COMPLAINT_MS = 3000
 _LEAVING_ATTEMPT_MS = 500
 _EXPLANATIONS: dict[int, str] = {
     Error.DUPLICATE_BROKER_REGISTRATION: "another broker with this node.id is running",
+    Error.CLUSTER_AUTHORIZATION_FAILED: "it denies us ClusterAction: add this node to super.users",
     Error.UNSUPPORTED_VERSION: "the cluster uses features that this Ottla does not support",
 }
 

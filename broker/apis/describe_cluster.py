@@ -25,7 +25,7 @@ async def describe_cluster(
     request: DescribeClusterRequest, caller: Caller, image: MetadataImage, identity: Identity
 ) -> DescribeClusterResponse:
     if request.endpoint_type != _BROKERS:
-        return _wrong_kind(request, "broker")
+        return _wrong_kind(request, caller, "broker")
     return DescribeClusterResponse(
         cluster_id=identity.cluster_id,
         controller_id=identity.node_id,
@@ -48,7 +48,7 @@ async def describe_cluster_on_controller(
     request: DescribeClusterRequest, caller: Caller, quorum: Quorum
 ) -> DescribeClusterResponse:
     if request.endpoint_type != _CONTROLLERS:
-        return _wrong_kind(request, "controller")
+        return _wrong_kind(request, caller, "controller")
     return DescribeClusterResponse(
         endpoint_type=_CONTROLLERS,
         cluster_id=quorum.config.cluster_id,
@@ -63,10 +63,13 @@ async def describe_cluster_on_controller(
     )
 
 
-def _wrong_kind(request: DescribeClusterRequest, ours: str) -> DescribeClusterResponse:
+def _wrong_kind(
+    request: DescribeClusterRequest, caller: Caller, ours: str
+) -> DescribeClusterResponse:
     known = request.endpoint_type in (_BROKERS, _CONTROLLERS)
+    error = Error.MISMATCHED_ENDPOINT_TYPE if known else Error.UNSUPPORTED_ENDPOINT_TYPE
     return DescribeClusterResponse(
-        error_code=Error.MISMATCHED_ENDPOINT_TYPE if known else Error.UNSUPPORTED_ENDPOINT_TYPE,
+        error_code=error if caller.version else Error.INVALID_REQUEST,  # Version 0 has neither.
         error_message=f"This is a {ours}'s listener, which describes only {ours}s.",
         cluster_id="",
         brokers=[],

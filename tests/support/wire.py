@@ -8,8 +8,8 @@ from ottla.protocol.frames import framed, read_response, write_request
 
 
 class Wire:
-    def __init__(self, port, client_id="test", timeout=30):
-        self.socket = socket.create_connection(("127.0.0.1", port), timeout=timeout)
+    def __init__(self, port, client_id="test", timeout=30, source=None):
+        self.socket = socket.create_connection(("127.0.0.1", port), timeout, source and (source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.client_id = client_id
         self._correlation_id = 0

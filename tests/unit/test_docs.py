@@ -36,6 +36,20 @@ def requests():
     return table(["Key", "Request", "Versions", "Listeners"], sorted(rows))
 
 
+def rights():
+    def listed(accesses):
+        return "; ".join(f"{each} ({each.note})" if each.note else str(each) for each in accesses)
+
+    taken = {}
+    for listener, handlers in ("broker", BROKER_HANDLERS), ("controller", CONTROLLER_HANDLERS):
+        for handler in handlers:
+            name = handler.request_type.__name__.removesuffix("Request")
+            text = listed([*handler.needs, *handler.checks]) or "none"
+            if taken.setdefault(name, text) != text:
+                taken[f"{name}, on a {listener}"] = text
+    return table(["Request", "Rights"], sorted(taken.items()))
+
+
 def default_of(setting):
     if setting.default in (INT_MAX, LONG_MAX):
         return "no limit"
@@ -65,6 +79,7 @@ def topic_settings():
 @pytest.mark.parametrize(
     ("page", "make"),
     [
+        ("acls.md", rights),
         ("compatibility.md", requests),
         ("configuration.md", broker_settings),
         ("configuration.md", topic_settings),

@@ -71,6 +71,7 @@ def test_the_port_flag_moves_the_listener_and_what_advertises_it():
         ),
         ({"advertised.listeners": "PLAINTEXT://0.0.0.0:9092"}, "cannot connect"),
         ({"advertised.listeners": "OTHER://a:1"}, "none named OTHER"),
+        ({"super.users": "User:ann;bob"}, "super.users"),
         ({"authorizer.class.name": "Any"}, "authorizer.class.name is set"),
         ({"remote.log.storage.system.enable": "true"}, "remote.log.storage.system.enable is set"),
         ({"log.dirs": "/a,/a/"}, "one directory twice"),
