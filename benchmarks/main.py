@@ -23,10 +23,11 @@ from .machine import CannotRun, describe_kafka, describe_machine, describe_ottla
 from .method import progress, take_turns, warm_up
 from .outages import OUTAGES, Outage
 from .pipeline import SIZES, pipe, write_flights
+from .quotas import limit_every_client, run_under_quota
 from .report import Row, picked, table
 from .topics import WrongAnswer
 
-_PARTS = [*LOADS, "launch", "kit", "replicated", "compaction", *OUTAGES, *SIZES]
+_PARTS = [*LOADS, "launch", "kit", "replicated", "compaction", "quota", *OUTAGES, *SIZES]
 
 
 class Benchmark:
@@ -46,6 +47,7 @@ class Benchmark:
         self._cpu_rows: list[Row] = []
         self._compaction_rows: list[Row] = []
         self._outage_rows: list[Row] = []
+        self._quota_rows: list[Row] = []
         self._kit_rows: list[Row] = []
         self._spark_rows: list[Row] = []
 
@@ -131,6 +133,22 @@ class Benchmark:
             ),
         ]
 
+    def run_quota(self) -> None:
+        progress("a quota of 1 MB/s")
+        rounds, seconds = self._options.rounds, self._options.seconds
+        with ExitStack() as stack:
+            servers = {
+                name: stack.enter_context(self._contenders[name].server(self._scratch / f"q-{n}"))
+                for n, name in enumerate(self._one_of_each())
+            }
+            for server in servers.values():
+                limit_every_client(server)
+            results = take_turns(servers, rounds, lambda n: run_under_quota(servers[n], seconds))
+        self._quota_rows += [
+            Row("produce", "MB/s", picked(results, lambda r: r.produce)),
+            Row("consume", "MB/s", picked(results, lambda r: r.consume)),
+        ]
+
     def run_outages(self, outages: list[Outage]) -> None:
         with self._clusters(self._one_of_each(), THREE_REPLICAS) as clusters:
             for outage in outages:
@@ -173,6 +191,8 @@ class Benchmark:
             sections.append(table("Compaction", self._compaction_rows, with_ratios=True))
         if self._spark_rows:
             sections.append(table("Spark", self._spark_rows, with_ratios=True))
+        if self._quota_rows:
+            sections.append(table("Quota of 1 MB/s", self._quota_rows))
         if self._kit_rows:
             sections.append(table("Test kit", self._kit_rows))
         if self._outage_rows:
@@ -283,6 +303,8 @@ def main() -> None:
                 benchmark.run_replicated()
             if "compaction" in options.parts:
                 benchmark.run_compaction()
+            if "quota" in options.parts:
+                benchmark.run_quota()
             if outages := [each for name, each in OUTAGES.items() if name in options.parts]:
                 benchmark.run_outages(outages)
             for copies in [each for name, each in SIZES.items() if name in options.parts]:

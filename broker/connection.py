@@ -58,6 +58,7 @@ class Connection(Receiver):
         self._quotas = connections.quotas.stored
         self._meter = Meter(connections.quotas)
         self._muted: Timer | None = None  # While it is over a quota.
+        self._muted_as_of = 0
         # By API key, version and client id, which a client repeats in request after request.
         self._routes: dict[tuple[int, int, bytes], tuple[Route, Caller]] = {}
         self._hung_up = Signal()
@@ -104,8 +105,7 @@ class Connection(Receiver):
         self._hung_up.notify()
         if isinstance(exc, TlsFailed):
             self._connections.log_refusal(f"TLS with {self.host} failed: {exc}")
-        self.unmute()
-        self._take_requests()  # A producer with acks=0 may send and leave.
+        self._unmute()  # A producer with acks=0 may send and leave.
 
     # What the broker asks of us
 
@@ -113,11 +113,10 @@ class Connection(Receiver):
         self._refused = True
         self._transport.abort()
 
-    def unmute(self) -> None:
-        if self._muted is not None:
-            self._muted.cancel()
-            self._muted = None
-            self._take_requests()
+    def review_mute(self) -> None:
+        """Its quota may have been raised since. If not, its next request finds the debt."""
+        if self._muted is not None and self._muted_as_of != self._quotas.changes:
+            self._unmute()
 
     def update_reading(self) -> None:
         """Read unless the client is ahead of us, or the broker holds too many requests."""
@@ -222,7 +221,14 @@ class Connection(Receiver):
 
     def _mute(self, duration_ms: int) -> None:
         """A client is told how long to wait. This is for one that does not."""
-        self._muted = self._clock.call_later(duration_ms, self.unmute)
+        self._muted = self._clock.call_later(duration_ms, self._unmute)
+        self._muted_as_of = self._quotas.changes
+
+    def _unmute(self) -> None:
+        if self._muted is not None:
+            self._muted.cancel()
+            self._muted = None
+        self._take_requests()
 
     def _route(self, frame: bytes) -> tuple[Route, Caller, int, int]:
         if len(frame) < REQUEST_HEADER.size:

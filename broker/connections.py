@@ -99,7 +99,6 @@ class Connections:
         sweep_ms = min(
             _SWEEP_MS, *(each // 4 + 1 for each in (idle_ms_max, login_ms_max) if each > 0)
         )
-        quota_changes = self.quotas.stored.changes
         while True:
             # Counting sweeps and not time, so that a stall of ours makes nobody look idle.
             await self.runtime.clock.sleep(sweep_ms)
@@ -107,10 +106,8 @@ class Connections:
             for connection in list(self._open):
                 if 0 < idle_ms_max <= connection.idle_ms:
                     connection.abort()
-                elif quota_changes != self.quotas.stored.changes:
-                    connection.unmute()  # Its quota may have been raised.
+                connection.review_mute()
                 connection.idle_ms += sweep_ms
-            quota_changes = self.quotas.stored.changes
             for connection, age_ms in list(self._strangers.items()):
                 self._strangers[connection] = age_ms + sweep_ms
                 if age_ms >= login_ms_max and connection.gate.security.protocol:

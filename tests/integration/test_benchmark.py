@@ -45,6 +45,13 @@ def test_compaction_gives_figures_and_leaves_no_data(tmp_path):
         assert re.search(rf"{FIGURE}\|$", row), row
 
 
+def test_quotas_give_figures_and_leave_no_data(tmp_path):
+    header, rows = first_table(tmp_path, "quota --seconds=0.02")
+
+    assert header == "| Quota of 1 MB/s | Unit | Ottla full |"
+    assert [bool(re.search(rf"{FIGURE}\|$", row)) for row in rows] == [True] * 2
+
+
 def test_the_test_kit_gives_figures(tmp_path):
     header, rows = first_table(tmp_path, "kit")
 

@@ -17,8 +17,15 @@ from support.tools import ROOT
 
 pytestmark = pytest.mark.ottla_only("it starts both brokers itself")
 
-# One broker gives these nothing to do, or has no authorizer. An empty one may be granted.
-NEVER_GRANTED = {"CreateAcls", "DeleteAcls", "DescribeAcls", "UnregisterBroker"}
+# One broker gives these nothing to do, or has no authorizer or login. An empty one may be granted.
+NEVER_GRANTED = {
+    "SaslAuthenticate",
+    "SaslHandshake",
+    "CreateAcls",
+    "DeleteAcls",
+    "DescribeAcls",
+    "UnregisterBroker",
+}
 
 
 @pytest.fixture(scope="module")

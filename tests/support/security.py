@@ -1,5 +1,6 @@
 """Certificates, the settings of secured nodes, and logging in, for Ottla and Kafka alike."""
 
+import re
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import trustme
 from cryptography.hazmat.primitives import serialization
 
+from ottla.protocol.messages.alter_client_quotas import AlterClientQuotasRequest, EntryData, OpData
+from ottla.protocol.messages.describe_client_quotas import EntityData
 from ottla.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from ottla.protocol.messages.sasl_handshake import SaslHandshakeRequest
 from ottla.protocol.sasl.plain import plain_token
@@ -165,3 +168,32 @@ def log_in(wire, user, mechanism="PLAIN", password=None):
     recipe = client.read_challenge(challenge.auth_bytes)
     proof = client.prove(MECHANISMS[mechanism].salted_password(password, *recipe))
     return wire.call(SaslAuthenticateRequest(auth_bytes=proof))
+
+
+def librdkafka_settings(settings):
+    """Respell what `client_settings` gives, for confluent-kafka and kcat."""
+    options = dict(re.findall(r'(\w+)="(.*?)"', settings.get("sasl.jaas.config", "")))
+    respelt = {
+        "security.protocol": settings["security.protocol"],
+        "sasl.mechanism": settings.get("sasl.mechanism"),
+        "sasl.username": options.get("username"),
+        "sasl.password": options.get("password"),
+        "ssl.ca.location": settings.get("ssl.truststore.location"),
+        "ssl.certificate.location": settings.get("ssl.keystore.location"),
+        "ssl.key.location": settings.get("ssl.keystore.location"),
+    }
+    return {name: value for name, value in respelt.items() if value}
+
+
+def write_properties(path, settings):
+    path.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    return path
+
+
+def set_quota(wire, entity, **values):
+    """Return the error code. A name of None is the default, and a value of None removes."""
+    entry = EntryData(
+        entity=[EntityData(entity_type=kind, entity_name=name) for kind, name in entity.items()],
+        ops=[OpData(key=key, value=it or 0.0, remove=it is None) for key, it in values.items()],
+    )
+    return wire.call(AlterClientQuotasRequest(entries=[entry])).entries[0].error_code

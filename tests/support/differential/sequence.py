@@ -9,7 +9,9 @@ from ottla.protocol.messages.delete_topics import DeleteTopicsRequest
 from ottla.protocol.messages.metadata import MetadataRequest
 
 from ..waiting import wait_until
-from . import admin_requests, group_requests, record_requests  # noqa: F401  They fill DRAWERS.
+
+# These fill DRAWERS.
+from . import admin_requests, group_requests, record_requests, security_requests  # noqa: F401
 from .deliberate import hangs_kafka
 from .explaining import Outcome, explain, levelled
 from .peer import PATIENCE_S

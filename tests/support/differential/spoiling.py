@@ -21,6 +21,8 @@ _NUMBERS = {
     "broker_id": [-1, 0, 2],
 }
 _KEPT = {
+    "AlterClientQuotas": {"validate_only"},  # Or later sequences would be throttled.
+    "AlterUserScramCredentials": {"iterations"},  # Or they would find the user.
     "DescribeConfigs": {"configuration_keys"},  # None is all of a broker's, with ports and paths.
     "UpdateFeatures": {"validate_only"},  # Every later sequence stands on the features.
     "ConsumerGroupHeartbeat": {"subscribed_topic_regex"},  # Kafka matches one in its own time.
@@ -62,6 +64,8 @@ def _other(story, field, value, version):
 def _other_item(story, field, value):
     if field.type == "bool":
         return not value
+    if field.type == "float64":
+        return story.choice([0.0, -1.0, 1.5, 1e30])
     if field.type == "uuid":
         return story.choice([ZERO_UUID, UNKNOWN_TOPIC_ID])
     if field.type == "string":
