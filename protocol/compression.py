@@ -2,9 +2,10 @@
 
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import partial
+from io import SEEK_END, BytesIO
 from typing import Any
 
 from .errors import Malformed
@@ -30,11 +31,15 @@ class TooLarge(Malformed):
 _XERIAL_MAGIC = b"\x82SNAPPY\0"
 _XERIAL_HEADER = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
 _XERIAL_BLOCK_BYTES = 32 * 1024
+_SNAPPY_EXPANSION_MAX = 22  # At best, three bytes copy 64.
 _CHUNK_BYTES = 256 * 1024
 # Each new frame copies the input that is left, so countless tiny ones would take minutes.
 _GZIP_FRAMES_MAX = 1024
 _LZ4_MAGIC = b"\x04\x22\x4d\x18"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_ZSTD_HEADER_BYTES_MAX = 18
+_ZSTD_BLOCK_LOG = 17  # A window must have room for a whole block.
+_ZSTD_WINDOW_BYTES_MAX = 1 << 27  # Consumers refuse more, and so does our decoder.
 _ZSTD_RUN_BLOCK = 1  # It holds one byte, and its size says how often that repeats.
 
 
@@ -70,26 +75,29 @@ def decompress(codec: int, data: bytes, size_max: int) -> bytes:
             return data
         case Compression.GZIP:
             decompressor = partial(zlib.decompressobj, 31)
-            return _read_frames(data, size_max, decompressor, zlib.error, _GZIP_FRAMES_MAX)
+            chunks = _read_frames(data, decompressor, zlib.error, _GZIP_FRAMES_MAX)
         case Compression.SNAPPY:
-            return _read_snappy(data, size_max)
+            chunks = _read_snappy(data, size_max)
         case Compression.LZ4:
-            return _read_lz4(data, size_max)
+            chunks = _read_lz4(data)
         case Compression.ZSTD:
-            return _read_zstd(data, size_max)
+            chunks = _read_zstd(data, size_max)
         case _:
             raise Malformed(f"unknown compression codec {codec}")
+    # Joining a list would hold it all twice. This grows in place, and copies no lone chunk.
+    out = BytesIO(next(chunks, b""))
+    size = out.seek(0, SEEK_END)
+    while size <= size_max:
+        if (chunk := next(chunks, None)) is None:
+            return out.getvalue()
+        size += out.write(chunk)
+    out.close()  # The traceback would keep it.
+    raise TooLarge(size_max)
 
 
 def _read_frames(
-    data: bytes,
-    size_max: int,
-    new_decompressor: Callable[[], Any],
-    failure: type[Exception],
-    frames_max: int,
-) -> bytes:
-    chunks: list[bytes] = []
-    size = 0
+    data: bytes, new_decompressor: Callable[[], Any], failure: type[Exception], frames_max: int
+) -> Iterator[bytes]:
     for _ in range(frames_max):
         decompressor = new_decompressor()
         while not decompressor.eof:
@@ -99,18 +107,15 @@ def _read_frames(
                 raise Malformed(f"the batch does not decompress: {error}") from None
             if not chunk and not decompressor.eof:
                 raise Malformed("the compressed data ends early")
-            size += len(chunk)
-            if size > size_max:
-                raise TooLarge(size_max)
-            chunks.append(chunk)
+            yield chunk
             data = getattr(decompressor, "unconsumed_tail", b"")  # lz4 keeps its own.
         data = decompressor.unused_data
         if not data:
-            return b"".join(chunks)
+            return
     raise Malformed(f"the batch goes on after compressed frame {frames_max}, the last allowed")
 
 
-def _read_lz4(data: bytes, size_max: int) -> bytes:
+def _read_lz4(data: bytes) -> Iterator[bytes]:
     """Java consumers read one frame, of independent blocks, so nothing else may enter a log."""
     import lz4.frame
 
@@ -118,72 +123,90 @@ def _read_lz4(data: bytes, size_max: int) -> bytes:
         raise Malformed("the batch does not open with an lz4 frame")
     if len(data) > 4 and not data[4] & 0x20:
         raise Malformed("the lz4 frame has linked blocks")
-    return _read_frames(data, size_max, lz4.frame.LZ4FrameDecompressor, RuntimeError, frames_max=1)
+    return _read_frames(data, lz4.frame.LZ4FrameDecompressor, RuntimeError, frames_max=1)
 
 
-def _read_zstd(data: bytes, size_max: int) -> bytes:
+def _read_zstd(data: bytes, size_max: int) -> Iterator[bytes]:
     import zstandard
 
-    chunks: list[bytes] = []
-    size = 0
     try:
-        stream = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+        narrowed = _with_narrow_windows(data, size_max)
+        stream = zstandard.ZstdDecompressor().stream_reader(narrowed, read_across_frames=True)
         while chunk := stream.read(_CHUNK_BYTES):
-            size += len(chunk)
-            if size > size_max:
-                raise TooLarge(size_max)
-            chunks.append(chunk)
-        # The library is silent about an unfinished frame, on which consumers would fail.
-        end = _zstd_frame_end(data, 0)
-        while end < len(data):
-            end = _zstd_frame_end(data, end)
+            yield chunk
     except zstandard.ZstdError as error:
         raise Malformed(f"the batch does not decompress: {error}") from None
-    if end > len(data):
-        raise Malformed("the compressed data ends early")
-    return b"".join(chunks)
 
 
-def _zstd_frame_end(data: bytes, start: int) -> int:
-    """Where a frame that decompresses ends (RFC 8878). If it is cut short, past the data's end."""
+def _with_narrow_windows(data: bytes, size_max: int) -> bytes | bytearray:
+    """The decoder allocates the window that a frame declares. None needs more than its output."""
     import zstandard
 
-    if not data.startswith(_ZSTD_MAGIC, start):  # Then it is skippable: a magic and a size.
-        return start + 8 + int.from_bytes(data[start + 4 : start + 8], "little")
-    at = start + zstandard.frame_header_size(data[start : start + 5])
-    is_last = False
-    while not is_last and at <= len(data):
-        block = int.from_bytes(data[at : at + 3], "little")
-        is_last, kind, size = block & 1, block >> 1 & 3, block >> 3
-        at += 3 + (1 if kind == _ZSTD_RUN_BLOCK else size)
-    has_checksum = data[start + 4] & 4
-    return at + 4 if has_checksum else at
+    enough = max((size_max - 1).bit_length(), _ZSTD_BLOCK_LOG)
+    narrowed = None
+    for start in _zstd_frames(data, size_max):
+        frame = zstandard.get_frame_parameters(data[start : start + _ZSTD_HEADER_BYTES_MAX])
+        if size_max < frame.content_size < zstandard.CONTENTSIZE_ERROR:
+            raise TooLarge(size_max)
+        if 1 << enough < frame.window_size <= _ZSTD_WINDOW_BYTES_MAX:
+            narrowed = narrowed or bytearray(data)
+            narrowed[start + 5] = (enough - 10) << 3
+    return narrowed or data
 
 
-def _read_snappy(data: bytes, size_max: int) -> bytes:
+def _zstd_frames(data: bytes, size_max: int) -> list[int]:
+    """Where frames start (RFC 8878). The library is silent if the last is unfinished."""
+    import zstandard
+
+    starts: list[int] = []
+    at, in_frame = 0, False
+    for _ in range(_blocks_max(size_max)):
+        if at >= len(data):
+            if at > len(data) or in_frame or not data:
+                raise Malformed("the compressed data ends early")
+            return starts
+        if in_frame:
+            block = int.from_bytes(data[at : at + 3], "little")
+            in_frame, kind, size = not block & 1, block >> 1 & 3, block >> 3
+            at += 3 + (1 if kind == _ZSTD_RUN_BLOCK else size)
+            if not in_frame and data[starts[-1] + 4] & 4:  # A checksum follows.
+                at += 4
+        elif in_frame := data.startswith(_ZSTD_MAGIC, at):
+            starts.append(at)
+            at += zstandard.frame_header_size(data[at : at + 5])
+        else:  # Then it is skippable: a magic and a size.
+            at += 8 + int.from_bytes(data[at + 4 : at + 8], "little")
+    raise TooLarge(size_max)
+
+
+def _blocks_max(size_max: int) -> int:
+    """A block takes time even if it is empty, so each counts as some bytes of output."""
+    return 1024 + size_max // 256
+
+
+def _read_snappy(data: bytes, size_max: int) -> Iterator[bytes]:
     import snappy
 
-    chunks: list[bytes] = []
     size = 0
     try:
-        for block in _xerial_blocks(data) if data.startswith(_XERIAL_MAGIC) else [data]:
+        blocks = _xerial_blocks(data) if data.startswith(_XERIAL_MAGIC) else [data]
+        for count, block in enumerate(blocks):
             # A block opens with its size, which the library allocates and then holds it to.
-            size += read_unsigned(block, 0)[0]
-            if size > size_max:
+            size += (declared := read_unsigned(block, 0)[0])
+            if size > size_max or count == _blocks_max(size_max):
                 raise TooLarge(size_max)
-            chunks.append(snappy.uncompress(block))  # pyright: ignore[reportArgumentType]
+            if declared > _SNAPPY_EXPANSION_MAX * len(block):
+                raise Malformed("a snappy block declares more than it could hold")
+            yield snappy.uncompress(block)  # pyright: ignore[reportReturnType]
     except (IndexError, snappy.UncompressError):
         raise Malformed("the batch does not decompress as snappy") from None
-    return b"".join(chunks)
 
 
-def _xerial_blocks(data: bytes) -> list[bytes]:
-    blocks: list[bytes] = []
+def _xerial_blocks(data: bytes) -> Iterator[bytes]:
     at = len(_XERIAL_HEADER)
     while at < len(data):
         end = at + 4 + int.from_bytes(data[at : at + 4])
         if end > len(data) or end == at + 4:
             raise Malformed("a snappy block has an impossible length")
-        blocks.append(data[at + 4 : end])
+        yield data[at + 4 : end]
         at = end
-    return blocks

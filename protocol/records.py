@@ -23,6 +23,7 @@ DECOMPRESSED_BYTES_MAX = 2**31 - 9
 HEADERS_MAX = 100_000  # In one record. Each takes two bytes there, and sixty once it is read.
 
 MARKER_VALUE = struct.Struct(">hi")  # A version, and the coordinator's epoch.
+_MARKER_BYTES_MAX = 64 * 1024
 
 Header = tuple[str, bytes | None]
 
@@ -59,7 +60,7 @@ def control_type_of(record: Record) -> int:
 
 def read_marker(batch: bytes) -> tuple[bool, int] | None:
     """Return whether a control batch commits, and its coordinator's epoch, if it is a marker."""
-    for record in read_records(batch):
+    for record in read_records(batch, _MARKER_BYTES_MAX):
         if (kind := control_type_of(record)) in (ControlType.ABORT, ControlType.COMMIT):
             if record.value is None or len(record.value) < MARKER_VALUE.size:
                 raise Malformed(f"the marker at offset {record.offset} is cut short")

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from ..protocol.ids import ZERO_UUID, Uuid, format_uuid, parse_uuid
 from ..protocol.topics import TopicPartition
 
+# No log gets this far. One that claimed to be at the end of 64 bits could take no more records.
+OFFSET_MAX = 2**62
+
 
 class StorageError(Exception):
     """Stored data cannot be used as it is. The message names the file, and says why."""
@@ -40,6 +43,8 @@ def write_offsets(offsets: Mapping[TopicPartition, int]) -> bytes:
 
 def read_offsets(path: Path, data: bytes) -> dict[TopicPartition, int]:
     rows = read_checkpoint(path, data, r"(\S+) ([0-9]{1,10}) ([0-9]{1,19})")
+    if any(int(offset) > OFFSET_MAX for _, _, offset in rows):
+        raise StorageError(f"{path} is damaged")
     return {TopicPartition(topic, int(index)): int(offset) for topic, index, offset in rows}
 
 

@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from .checkpoints import read_checkpoint, write_checkpoint
+from .checkpoints import OFFSET_MAX, StorageError, read_checkpoint, write_checkpoint
 
 NO_EPOCH = -1
 
@@ -21,6 +22,7 @@ class EpochEnd(NamedTuple):
 
 
 UNKNOWN_END = EpochEnd(NO_EPOCH, -1)
+_BEYOND_ALL = EpochStart(2**31, OFFSET_MAX)
 
 
 class LeaderEpochs:
@@ -35,7 +37,11 @@ class LeaderEpochs:
     @staticmethod
     def parse(path: Path, data: bytes) -> "LeaderEpochs":
         rows = read_checkpoint(path, data, r"([0-9]{1,10}) ([0-9]{1,19})")
-        return LeaderEpochs(EpochStart(int(epoch), int(offset)) for epoch, offset in rows)
+        entries = [EpochStart(int(epoch), int(offset)) for epoch, offset in rows]
+        for before, after in pairwise([*entries, _BEYOND_ALL]):
+            if before.epoch >= after.epoch or before.start_offset > after.start_offset:
+                raise StorageError(f"{path} has entries that do not rise, or are out of range")
+        return LeaderEpochs(entries)
 
     def to_bytes(self) -> bytes:
         return write_checkpoint(self.entries)

@@ -187,6 +187,11 @@ class ProducerStates:
 
     # Snapshots
 
+    def last_offset(self) -> int:
+        """The highest offset that it tells of."""
+        written = (batch.last_offset for _, state in self for batch in state.batches)
+        return max([*written, *self._open.values()], default=-1)
+
     def to_snapshot(self) -> bytes:
         """Kafka's format, with an entry for each remembered batch.
 

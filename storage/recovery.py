@@ -14,7 +14,7 @@ from ..protocol.errors import Malformed
 from ..protocol.ids import Uuid
 from . import names
 from .aborted import TransactionIndex
-from .checkpoints import StorageError, UnknownVersion, read_topic_id, write_topic_id
+from .checkpoints import OFFSET_MAX, StorageError, UnknownVersion, read_topic_id, write_topic_id
 from .compaction import swap
 from .config import LogConfig
 from .epochs import LeaderEpochs
@@ -90,6 +90,8 @@ class _Recovery:
         self._flushed = max(self._flushed, self._producers_from)
         await self._load_epochs(files)
         bases = names.offsets_of(files, names.LOG)
+        if bases and bases[-1] > OFFSET_MAX:
+            raise StorageError(f"{self._directory} has a segment at impossible offset {bases[-1]}")
         for slot, base_offset in enumerate(bases):
             later = bases[slot + 1 :]
             if not await self._open_segment(files, base_offset, later[0] if later else None):
@@ -168,8 +170,10 @@ class _Recovery:
             path = names.offset_file(self._directory, offset, names.PRODUCER_SNAPSHOT)
             try:
                 data = await self._disk.read(path) or b""
-                self._producers = ProducerStates.from_snapshot(path, data)
-                self._producers_from = offset
+                producers = ProducerStates.from_snapshot(path, data)
+                if producers.last_offset() >= offset:
+                    raise StorageError(f"{path} tells of offsets beyond its own")
+                self._producers, self._producers_from = producers, offset
                 return
             except UnknownVersion:
                 raise
@@ -212,7 +216,7 @@ class _Recovery:
         try:
             await self._replay(segment, index, position)
         except Damage as damage:
-            await self._cut(segment, damage, is_last=next_base is None)
+            await self._cut(segment, damage, next_base)
             return False
         finally:
             segment.max_timestamp = index.max_timestamp
@@ -265,15 +269,24 @@ class _Recovery:
                 last_offset = header.last_offset
                 index.add(last_offset, header.max_timestamp, position, len(data), interval)
                 self._epochs.assign(header.leader_epoch, header.base_offset)
-                is_news = header.producer_id >= 0 and last_offset >= self._producers_from
-                if is_news and (aborted := self._producers.add(header, last_offset, data)):
-                    segment.aborted.add(aborted)
+                if header.producer_id >= 0 and last_offset >= self._producers_from:
+                    self._note_producer(segment, header, data)
                 if not position:
                     segment.first_timestamp = header.max_timestamp
             segment.end_offset = chunk[-1].header.end_offset
 
-    async def _cut(self, segment: Segment, damage: Damage, *, is_last: bool) -> None:
-        was_flushed = damage.offset < self._flushed
+    def _note_producer(self, segment: Segment, header: BatchHeader, data: memoryview) -> None:
+        try:
+            if aborted := self._producers.add(header, header.last_offset, data):
+                segment.aborted.add(aborted)
+        except Malformed as error:  # Its checksum holds, so this is no torn write to cut.
+            where = f"{segment.file.path} has a bad marker at offset {header.base_offset}"
+            raise StorageError(f"{where}: {error}") from None
+
+    async def _cut(self, segment: Segment, damage: Damage, next_base: int | None) -> None:
+        is_last = next_base is None
+        # No checksum covers base offsets, so the damage may claim to lie beyond its segment.
+        was_flushed = damage.offset < self._flushed or (not is_last and next_base <= self._flushed)
         # Where the file itself ends early, nothing is left that cutting could lose.
         if was_flushed and not (is_last and damage.short):
             raise damage

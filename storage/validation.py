@@ -142,6 +142,8 @@ def _decompress(codec: int, data: bytes, config: LogConfig, policy: Policy, quic
     limit = policy.decompressed_bytes_max
     quick_limit = min(_QUICK_BYTES_MIN + _QUICK_EXPANSION_MAX * len(data), _QUICK_BYTES_MAX)
     defer = quick and limit > quick_limit
+    if defer and len(data) > quick_limit:
+        raise TakesLong
     try:
         payload = decompress(codec, data[HEADER_BYTES:], quick_limit if defer else limit)
     except TooLarge:

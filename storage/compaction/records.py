@@ -22,8 +22,6 @@ from ...protocol.varint import read_signed, write_signed
 # Its offset, its key, whether it is a tombstone, and where it lies in the payload.
 Keyed = tuple[int, bytes | None, bool, int, int]
 
-_NULL = 1  # The varint of -1.
-
 
 def payload_of(header: BatchHeader, batch: bytes) -> bytes:
     return decompress(header.compression, batch[HEADER_BYTES:], DECOMPRESSED_BYTES_MAX)
@@ -57,7 +55,8 @@ def keyed_records(header: BatchHeader, payload: bytes) -> list[Keyed]:
             else:
                 length, at = read_signed(payload, at)
             key = None if length < 0 else payload[at : (at := at + length)]
-            found.append((base_offset + delta, key, payload[at] == _NULL, start, end))
+            # Any negative length is a null, and its varint is odd.
+            found.append((base_offset + delta, key, payload[at] & 1 == 1, start, end))
     except IndexError:
         end = -1
     if end != len(payload):
