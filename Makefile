@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: serve demo test test-kafka check lint soak bench clean
+.PHONY: serve demo test test-kafka check lint soak fuzz bench clean
 
 serve: .venv/base ## Run a broker on 127.0.0.1:9092. ARGS goes to `ottla serve`.
 	@exec $(BIN)/ottla serve $(ARGS)
@@ -29,6 +29,9 @@ lint: .venv/dev .venv/spark
 soak: .venv/dev .venv/spark ## Run the full-size tests. ARGS="-k NAME" picks one.
 	$(BIN)/pytest --soak $(ARGS)
 
+fuzz: .venv/fuzz ## Fuzz one parser. ARGS="TARGET SECONDS": requests, batches, sasl or recovery.
+	PYTHONPATH=tests $(BIN)/python -m support.fuzz $(ARGS)
+
 bench: .venv/dev .venv/spark ## Measure Ottla beside Apache Kafka. ARGS names the parts, or --help.
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ARGS)
 
@@ -46,3 +49,7 @@ $(BIN)/python:
 .venv/dev .venv/spark: .venv/%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e ".[$*]"
 	@touch $@ .venv/base
+
+.venv/fuzz: .venv/dev
+	$(INSTALL) atheris
+	@touch $@

@@ -2,8 +2,10 @@
 
 import logging
 import struct
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, cast
 
+from ..protocol.codec import TooManyEntries
 from ..protocol.errors import ApiError, Malformed
 from ..protocol.frames import (
     REQUEST_HEADER,
@@ -18,7 +20,7 @@ from ..protocol.schema import Message
 from ..runtime.clock import Timer
 from ..runtime.faults import Fatal
 from ..runtime.network import BaseTransport, Receiver, Transport
-from ..runtime.outbox import Outbox
+from ..runtime.outbox import WRITE_BYTES_MAX, Outbox
 from ..runtime.tls import TlsFailed, TlsLayer
 from ..runtime.waiting import Signal
 from .gate import Gate
@@ -26,6 +28,7 @@ from .handler import ANONYMOUS, Caller, CloseConnection
 from .login import Login, LoginRefused, principal_of
 from .meter import Meter
 from .router import Route
+from .turns import CHEAP_ENTRIES
 
 if TYPE_CHECKING:
     from .connections import Connections
@@ -35,7 +38,11 @@ logger = logging.getLogger(__name__)
 # While a request is in hand we read this far ahead: enough to notice that the client has gone.
 _READ_AHEAD_BYTES = 256 * 1024
 _REQUESTS_PER_TURN = 5  # Of those that arrive together, before other connections get a turn.
-_ROUTES_REMEMBERED = 64
+_ROUTES_REMEMBERED = 24
+_REMEMBERED_CLIENT_ID_BYTES_MAX = 255
+_ENTRY_BYTES = 256  # About the most that an entry of a request takes, once it is read.
+_PARTS_PER_ENTRY = 4  # About how many parts of a reply are as much work as an entry of a request.
+_CROWDING_REPLY_BYTES = 1024 * 1024
 _SIZE_AND_CORRELATION_ID = struct.Struct(">ii")
 
 
@@ -61,14 +68,17 @@ class Connection(Receiver):
         self._muted_as_of = 0
         # By API key, version and client id, which a client repeats in request after request.
         self._routes: dict[tuple[int, int, bytes], tuple[Route, Caller]] = {}
+        self._has_long_client_id = False
         self._hung_up = Signal()
         self._connected = True
         self._refused = False  # Whatever else it has sent is dropped.
-        self._in_hand: bytes | None = None  # The request being handled.
+        self._in_hand = 0  # The memory of the request being handled, if there is one.
+        self._entries_left = [0]
         self._taking_requests = False
         self._yielding = False  # Requests are waiting for our next turn.
         self._reading = True
         self._bytes_held = 0
+        self._reply_bytes_held = 0
 
     # What the transport tells us
 
@@ -94,11 +104,13 @@ class Connection(Receiver):
         self.idle_ms = 0
         self._outbox.blocked = False
         self._outbox.resume()
+        self._charge_replies()
         self._take_requests()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connected = self._outbox.blocked = False
         self._outbox.close()
+        self._charge_replies()
         self._connections.forget(self)
         for _, caller in self._routes.values():
             caller.connected = False
@@ -113,6 +125,14 @@ class Connection(Receiver):
         self._refused = True
         self._transport.abort()
 
+    def evict(self) -> None:
+        if self._connected:
+            reason = "it holds memory that others need"
+            self._connections.log_refusal(f"Closing the connection from {self.host}: {reason}")
+            self._outbox.discard()
+        self.abort()
+        self.update_reading()
+
     def review_mute(self) -> None:
         """Its quota may have been raised since. If not, its next request finds the debt."""
         if self._muted is not None and self._muted_as_of != self._quotas.changes:
@@ -120,18 +140,21 @@ class Connection(Receiver):
 
     def update_reading(self) -> None:
         """Read unless the client is ahead of us, or the broker holds too many requests."""
-        waiting = self._in_hand is not None or self._outbox.blocked or self._yielding
-        queued = self._frames.held if self._connected or waiting else 0
-        held = queued + (0 if self._in_hand is None else SIZE.size + len(self._in_hand))
-        if held != self._bytes_held:
-            change, self._bytes_held = held - self._bytes_held, held
-            self._connections.memory.charge(self, change)
+        waiting = self._in_hand or self._outbox.blocked or self._yielding
+        frames, memory = self._frames, self._connections.memory
+        if self._refused or not (self._connected or waiting):
+            frames.clear()
+        elif frames.held:
+            frames.trim()
+        if (held := frames.held + self._in_hand) != self._bytes_held:
+            before, self._bytes_held = self._bytes_held, held
+            memory.charge(self, before, held)
         if self._muted is not None:
             read = False
         elif waiting:
-            read = queued < _READ_AHEAD_BYTES
+            read = frames.held < _READ_AHEAD_BYTES
         else:
-            read = not queued or self._connections.memory.may_grow(self)
+            read = not frames.held or memory.may_grow(self, frames.awaited)
         if read != self._reading and not self._transport.is_closing():
             self._reading = read
             (self._transport.resume_reading if read else self._transport.pause_reading)()
@@ -144,7 +167,7 @@ class Connection(Receiver):
         self._taking_requests = True
         taken = 0
         try:
-            while self._frames.held and self._in_hand is None:
+            while self._frames.held and not self._in_hand:
                 if self._outbox.blocked or self._refused or self._yielding or self._muted:
                     break
                 if taken == _REQUESTS_PER_TURN:
@@ -152,14 +175,14 @@ class Connection(Receiver):
                     self._connections.tasks.spawn(self._take_next_turn())
                     break
                 taken += 1
-                self._in_hand = self._frames.next_frame()
-                if self._in_hand is None:
+                if (frame := self._frames.next_frame()) is None:
                     break
-                self._connections.tasks.start(self._serve(self._in_hand))
+                self._in_hand = SIZE.size + len(frame)
+                self._connections.tasks.start(self._serve(frame))
         except Malformed as error:
             self._refuse(f"it sent {error}")
         self._taking_requests = False
-        if self._in_hand is not None or self._frames.held or self._bytes_held or not self._reading:
+        if self._in_hand or self._frames.held or self._bytes_held or not self._reading:
             self.update_reading()
 
     async def _take_next_turn(self) -> None:
@@ -170,12 +193,21 @@ class Connection(Receiver):
         try:
             if self._login is not None and self._login.takes(frame, self._clock.monotonic_ms()):
                 await self._log_in(self._login, frame)
-            elif self._quotas.values:
-                await self._answer_metered(frame)
             else:
                 route, caller, correlation_id, start = self._route(frame)
-                request = route.read(frame, start, self._connections.request_entries_max)
-                self._reply(route, correlation_id, await _handle(route, request, caller))
+                if is_metered := bool(self._quotas.values):
+                    with self._meter.stopwatch:
+                        request = self._read_now(route, frame, start)
+                else:
+                    request = self._read_now(route, frame, start)
+                if request is None:
+                    request = await self._read_in_turn(route, frame, start)
+                size = len(frame)
+                del frame  # The request has a copy of all that it needs.
+                if is_metered:
+                    await self._answer_metered(route, correlation_id, request, size, caller)
+                else:
+                    self._reply(route, correlation_id, await _handle(route, request, caller))
         except (Malformed, CloseConnection) as error:
             self._refuse(str(error))
         except Fatal as error:
@@ -184,7 +216,10 @@ class Connection(Receiver):
         except Exception:
             logger.exception("A request from %s failed", self.host)
             self._refuse("of that failure")
-        self._in_hand = None
+        self._in_hand = 0
+        if self._has_long_client_id:
+            self._has_long_client_id = False
+            self._routes.clear()
         if not self._taking_requests:
             self._take_requests()
 
@@ -206,14 +241,39 @@ class Connection(Receiver):
         if not self._transport.is_closing():
             self._transport.write(framed(reply))
 
-    async def _answer_metered(self, frame: bytes) -> None:
+    def _read_now(self, route: Route, frame: bytes, start: int) -> Any:
+        """Return None if the request is too costly for what is left of this turn of the loop."""
+        turns = self._connections.turns
+        if route.name in turns.crowded:
+            return None
+        allowed, left = turns.entries_free, self._entries_left
+        try:
+            request = route.read(frame, start, allowed, left)
+        except TooManyEntries:
+            return None
+        self._in_hand += (entries := allowed - left[0]) * _ENTRY_BYTES
+        if entries > CHEAP_ENTRIES:
+            turns.spend(entries)
+        return request
+
+    async def _read_in_turn(self, route: Route, frame: bytes, start: int) -> Any:
+        await self._connections.turns.wait()
+        if self._refused:
+            raise CloseConnection("its request was still waiting")
+        allowed, left = self._connections.request_entries_max, self._entries_left
+        with self._meter.stopwatch if self._quotas.values else nullcontext():
+            request = route.read(frame, start, allowed, left)
+        self._in_hand += (allowed - left[0]) * _ENTRY_BYTES
+        self.update_reading()
+        return request
+
+    async def _answer_metered(
+        self, route: Route, correlation_id: int, request: Message, size: int, caller: Caller
+    ) -> None:
         meter = self._meter
-        with meter.stopwatch:
-            route, caller, correlation_id, start = self._route(frame)
-            request = route.read(frame, start, self._connections.request_entries_max)
         meter.limit(request, caller)
         response = await meter.stopwatch.follow(_handle(route, request, caller))
-        wait_ms = meter.charge(request, len(frame), response, caller) if self._principal else 0
+        wait_ms = meter.charge(request, size, response, caller) if self._principal else 0
         with meter.stopwatch:  # This is charged with its next request.
             self._reply(route, correlation_id, response)
         if wait_ms and self._connected:
@@ -262,6 +322,7 @@ class Connection(Receiver):
         )
         if len(self._routes) >= _ROUTES_REMEMBERED:
             self._routes.clear()
+        self._has_long_client_id = len(key[2]) > _REMEMBERED_CLIENT_ID_BYTES_MAX
         found = self._routes[key] = route, caller
         return found
 
@@ -270,14 +331,25 @@ class Connection(Receiver):
             return
         self.idle_ms = 0
         parts, tags = route.write(response), route.response_tags
-        if type(response) is FetchResponse:  # Its batches may still be in their files.
-            size = 4 + len(tags) + sum(map(len, parts))
-            self._outbox.send([_SIZE_AND_CORRELATION_ID.pack(size, correlation_id), tags, *parts])
+        is_fetch = type(response) is FetchResponse  # Its batches may still be in their files.
+        size = 4 + len(tags) + sum(map(len, parts))
+        parts[:0] = _SIZE_AND_CORRELATION_ID.pack(size, correlation_id), tags
+        if is_fetch or size > WRITE_BYTES_MAX:
+            self._outbox.send(parts)
         else:
-            body = tags + b"".join(parts)
-            self._transport.write(
-                _SIZE_AND_CORRELATION_ID.pack(4 + len(body), correlation_id) + body
-            )
+            self._transport.write(b"".join(parts))
+        # What a fetch costs is known from its request, so other fetches need not wait for it.
+        if len(parts) > _PARTS_PER_ENTRY * CHEAP_ENTRIES and not is_fetch:
+            self._connections.turns.spend(len(parts) // _PARTS_PER_ENTRY, on=route.name)
+        if self._outbox.blocked:
+            self._charge_replies()
+            if self._reply_bytes_held > _CROWDING_REPLY_BYTES:  # Let it drain before more are made.
+                self._connections.turns.crowd(route.name)
+
+    def _charge_replies(self) -> None:
+        before = self._reply_bytes_held
+        self._reply_bytes_held = self._outbox.size_bytes if self._outbox.blocked else 0
+        self._connections.replies.charge(self, before, self._reply_bytes_held)
 
     def _refuse(self, reason: str) -> None:
         """Hang up, once the replies to earlier requests have gone out."""

@@ -7,13 +7,17 @@ from ..protocol.settings.layers import Settings
 from ..runtime.environment import Runtime
 from .admission import Admission, NoRoom
 from .connection import Connection
+from .ledger import Ledger
 from .quotas import Quotas
 from .request_memory import RequestMemory
+from .turns import Turns
 
 logger = logging.getLogger(__name__)
 
 _SWEEP_MS = 1000
 _REFUSALS_LOGGED_PER_SWEEP = 10
+# A few bytes of a handshake make OpenSSL set aside some 200 KB.
+TLS_STRANGERS_MAX = 1000
 
 
 class Connections:
@@ -25,7 +29,9 @@ class Connections:
         self.tasks = runtime.tasks.scope()
         self.request_bytes_max: int = settings["socket.request.max.bytes"]
         self.request_entries_max: int = settings["ottla.request.max.entries"]
-        self.memory = RequestMemory(settings["queued.max.request.bytes"])
+        self.memory = RequestMemory(settings["queued.max.request.bytes"], self.request_bytes_max)
+        self.replies = Ledger(settings["ottla.queued.max.response.bytes"], Connection.evict)
+        self.turns = Turns(runtime.clock, self.request_entries_max)
         self.quotas = quotas
         self.runtime = runtime
         self._settings = settings
@@ -33,6 +39,7 @@ class Connections:
         self._open: dict[Connection, None] = {}
         # Those that have not logged in or, with no login, made a request. Oldest first, with ages.
         self._strangers: dict[Connection, int] = {}
+        self._tls_strangers: dict[Connection, None] = {}
         self._refusals = 0
         self.tasks.spawn(self._sweep())
 
@@ -48,13 +55,18 @@ class Connections:
         self._open[connection], self._strangers[connection] = None, -wait_ms
         if admission:
             admission.count(gate, host, 1)
+        if gate.security.tls is not None:
+            self._tls_strangers[connection] = None
+            if len(self._tls_strangers) > TLS_STRANGERS_MAX:
+                self._close(next(iter(self._tls_strangers)), "too many have yet to log in over TLS")
         return wait_ms
 
     def recognize(self, connection: Connection) -> None:
         self._strangers.pop(connection, None)
+        self._tls_strangers.pop(connection, None)
 
     def forget(self, connection: Connection) -> None:
-        self._strangers.pop(connection, None)
+        self.recognize(connection)
         if connection in self._open:
             del self._open[connection]
             if self._admission:
@@ -112,6 +124,4 @@ class Connections:
                 self._strangers[connection] = age_ms + sweep_ms
                 if age_ms >= login_ms_max and connection.gate.security.protocol:
                     self._close(connection, f"it has not logged in after {login_ms_max} ms")
-            if stalled := self.memory.stalled(self._settings["request.timeout.ms"]):
-                self.log_refusal("Closing a connection that stalled in a request while others wait")
-                stalled.abort()
+            self.memory.sweep(sweep_ms, self._settings["request.timeout.ms"])

@@ -80,6 +80,8 @@ class Login:
 
     def answer(self, frame: bytes, now_ms: int) -> bytes:
         """Return the frame to send back. Raises `LoginRefused` or `Malformed`."""
+        if len(frame) > self._listener.settings["sasl.server.max.receive.size"]:
+            raise LoginRefused("it sent more than sasl.server.max.receive.size to log in again")
         if self._exchange is None:
             return self._handshake(frame)
         if self._has_bare_tokens:

@@ -10,20 +10,37 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import count, groupby
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from .errors import Malformed
 from .schema import Field, Message, fields_of
 from .varint import read_unsigned, write_unsigned
 
 M = TypeVar("M", bound=Message)
+M_co = TypeVar("M_co", bound=Message, covariant=True)
 
-# (data, position, entries allowed) -> message. Each array item and tagged field is an entry.
-Reader = Callable[[bytes, int, int], M]
+
+class Reader(Protocol[M_co]):
+    def __call__(
+        self, data: bytes, position: int, entries: int, left: list[int] | None = None, /
+    ) -> M_co:
+        """Read a message of at most so many entries, and put how many are unused in `left[0]`.
+
+        Entries measure what a message costs in time and memory, which its size does not. Each
+        array item and tagged field is one, and so is each `TEXT_BYTES_PER_ENTRY` of a string.
+        """
+        ...
+
+
+class TooManyEntries(Malformed):
+    pass
+
+
 # message -> pieces to send in order. All are bytes, but for regions given as records.
 Writer = Callable[[M], list[Any]]
 
 STRING_BYTES_MAX = 0x7FFF
+TEXT_BYTES_PER_ENTRY = 64  # Once decoded, text may take four times its size.
 UNLIMITED = 1 << 62
 
 _FIXED = {
@@ -79,6 +96,7 @@ class _Source:
         self._numbers = count()
         self._globals: dict[str, Any] = {
             "Malformed": Malformed,
+            "TooManyEntries": TooManyEntries,
             "new": object.__new__,
             "read_unsigned": read_unsigned,
             "write_unsigned": write_unsigned,
@@ -134,16 +152,17 @@ def _struct_method(method: str, codes: str) -> Any:
 class _ReaderSource(_Source):
     def __init__(self, cls: type[Message], version: int) -> None:
         super().__init__(cls, version)
-        with self.block("def run(data, at, entries)"):
+        with self.block("def run(data, at, entries, left=None)"):
             self.line("end = len(data)")
             with self.block("try"):
                 result = self.struct(cls)
             with self.block("except (IndexError, struct.error)"):
                 self.line(f"raise Malformed('{self.title} ends early') from None")
+            self.line("if left: left[0] = entries")
             self.line(f"return {result}")
 
-    def refuse(self, condition: str, problem: str) -> None:
-        self.line(f"if {condition}: raise Malformed(f'{self.title}: {problem}')")
+    def refuse(self, condition: str, problem: str, error: str = "Malformed") -> None:
+        self.line(f"if {condition}: raise {error}(f'{self.title}: {problem}')")
 
     def fixed(self, targets: str, codes: str) -> None:
         self.line(f"{targets}, = {self.packer('unpack_from', codes)}(data, at)")
@@ -155,7 +174,7 @@ class _ReaderSource(_Source):
 
     def spend(self, amount: str) -> None:
         self.line(f"entries -= {amount}")
-        self.refuse("entries < 0", "more entries than the limit allows")
+        self.refuse("entries < 0", "more entries than the limit allows", "TooManyEntries")
 
     def struct(self, cls: type) -> str:
         name = self.local("struct")
@@ -211,8 +230,9 @@ class _ReaderSource(_Source):
             self.fixed(target, _FIXED[field.type])
         elif field.type == "string":
             with self.sized(target, field, "h", nullable):
-                if self.flexible:
+                with self.block(f"if n >= {TEXT_BYTES_PER_ENTRY}"):
                     self.refuse(f"n > {STRING_BYTES_MAX}", f"{field.name} is too long")
+                    self.spend(f"n // {TEXT_BYTES_PER_ENTRY}")
                 self.line(f"{target} = data[at:at + n].decode('utf-8', 'replace'); at += n")
         elif field.type in ("bytes", "records"):
             with self.sized(target, field, "i", nullable):

@@ -1,6 +1,7 @@
 """Frames and headers: a 4-byte size, a header, then the message."""
 
 import struct
+from io import BytesIO
 from typing import Any, NamedTuple, TypeVar
 
 from .codec import decode, encode
@@ -92,7 +93,10 @@ def framed(payload: bytes) -> bytes:
 class FrameBuffer:
     """Cuts a byte stream into frames. It holds only what arrived, whatever size is claimed."""
 
-    __slots__ = ("_chunks", "_data", "_needed", "_position", "held", "size_max")
+    # A frame beyond this grows in place. Its chunks, once freed, would stay in the heap.
+    LARGE_BYTES = 2 * 1024 * 1024
+
+    __slots__ = ("_chunks", "_data", "_large", "_needed", "_position", "held", "size_max")
 
     def __init__(self, size_max: int) -> None:
         self.held = 0  # Bytes received and not yet returned as frames.
@@ -101,9 +105,13 @@ class FrameBuffer:
         self._data = b""
         self._position = 0
         self._chunks: list[bytes] = []  # These follow `_data`, and are joined once per frame.
+        self._large: BytesIO | None = None  # The next frame, without its size. It precedes `_data`.
 
     def feed(self, data: bytes) -> None:
-        if not self.held:
+        if self._large is not None and (missing := self._needed - self.held) > 0:
+            self._large.write(data[:missing])
+            self._data = data[missing:]
+        elif not self.held:
             self._data = data
         elif self._chunks and len(self._chunks[-1]) < 1024:
             self._chunks[-1] += data  # A peer that drips bytes must not cost an object each.
@@ -111,26 +119,61 @@ class FrameBuffer:
             self._chunks.append(data)
         self.held += len(data)
 
+    @property
+    def awaited(self) -> int:
+        """The size of the frame that `next_frame` last found incomplete, with its prefix."""
+        return self._needed
+
     def next_frame(self) -> bytes | None:
         """Return the next frame without its size prefix, or None while it is incomplete."""
         if self.held < self._needed:
             return None
-        data, start = self._data, self._position
-        if len(data) - start < self._needed:
-            data = self._data = b"".join([memoryview(data)[start:], *self._chunks])
-            start = self._position = 0
+        if (large := self._large) is not None:
+            self.held -= self._needed
+            self._large, self._needed = None, SIZE.size
+            return large.getvalue()
+        if len(self._data) - self._position < SIZE.size:
+            self._data, self._position = self._data[self._position :] + b"".join(self._chunks), 0
             self._chunks.clear()
+        data, start = self._data, self._position
         (size,) = SIZE.unpack_from(data, start)
         if not 0 <= size <= self.size_max:
             raise Malformed(f"a frame of {size} bytes, where the limit is {self.size_max}")
+        if self.held < SIZE.size + size:
+            self._needed = SIZE.size + size
+            if size > self.LARGE_BYTES:
+                self._large = BytesIO()
+                self._large.writelines([memoryview(data)[start + SIZE.size :], *self._chunks])
+                self._data, self._position, self._chunks = b"", 0, []
+            return None
+        self._needed = SIZE.size
+        self.held -= SIZE.size + size
         end = start + SIZE.size + size
         if end > len(data):
-            self._needed = SIZE.size + size
-            return self.next_frame()
-        self._needed = SIZE.size
-        self.held -= end - start
+            return self._gather(memoryview(data)[start + SIZE.size :], end - len(data))
         if self.held:
             self._position = end
         else:
             self._data, self._position = b"", 0
         return data[start + SIZE.size : end]
+
+    def trim(self) -> None:
+        """Before a wait: let go of the frames already returned, so at most twice `held` is kept."""
+        if self._position > self.held:
+            self._data, self._position = self._data[self._position :], 0
+
+    def clear(self) -> None:
+        self._data, self._position, self._needed, self.held = b"", 0, SIZE.size, 0
+        self._chunks, self._large = [], None
+
+    def _gather(self, head: memoryview, missing: int) -> bytes:
+        """Copy a frame out of its chunks, once. The last of them may have more in it."""
+        chunks, whole = self._chunks, 0
+        while len(chunks[whole]) < missing:
+            missing -= len(chunks[whole])
+            whole += 1
+        last = chunks[whole]
+        frame = b"".join([head, *chunks[:whole], memoryview(last)[:missing]])
+        del chunks[: whole + 1]
+        self._data, self._position = (last, missing) if self.held else (b"", 0)
+        return frame

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import sys
+import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -26,6 +27,7 @@ T = TypeVar("T")
 
 _DESCRIPTORS_WANTED = 131_072
 _DESCRIPTORS_SPARE = 96
+_M_ARENA_MAX = -8
 
 
 def run(
@@ -41,6 +43,9 @@ def run(
     """
     # A thread holds the GIL for this long while the loop waits. The default is 5 ms.
     sys.setswitchinterval(0.001)
+    # Ours are shallow. A limit on the process's data counts whole stacks, at 8 MiB by default.
+    threading.stack_size(1024 * 1024)
+    _share_one_heap()
     loop = uvloop.new_event_loop()
     failures: list[BaseException] = []
 
@@ -106,6 +111,15 @@ def _on_signal(stop: Future[None], signalled: Future[None], number: int) -> None
 def _on_lifeline_closed(stop: Future[None], lifeline: int) -> None:
     asyncio.get_running_loop().remove_reader(lifeline)
     settle(stop)
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, so what one has freed would be of no use to the others."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError):
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _raise_descriptor_limit() -> int:

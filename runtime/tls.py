@@ -80,8 +80,7 @@ class TlsLayer(Receiver, Transport):
     def connection_lost(self, exc: Exception | None) -> None:
         self._receiver.connection_lost(self._failure or exc)
         # The receiver and we refer to each other, so this would otherwise wait for the collector.
-        self._incoming = self._outgoing = ssl.MemoryBIO()
-        self._session = None
+        self._receiver, self._session = Receiver(), None
 
     # As the receiver's transport
 
@@ -127,7 +126,9 @@ class TlsLayer(Receiver, Transport):
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
         # Whoever had the socket could write around the encryption.
-        return default if name == "socket" else self._socket.get_extra_info(name, default)
+        if name == "socket":
+            return default
+        return self._socket.get_extra_info("socket" if name == "socket_beneath" else name, default)
 
     def _decrypt(self, plain: list[bytes]) -> None:
         if self._session is None:

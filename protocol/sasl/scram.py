@@ -21,6 +21,8 @@ from .exchange import SaslFailed, text_of
 
 ITERATIONS_MIN, ITERATIONS_MAX = 4096, 16_384
 SALT_BYTES = 24
+# The first is kept, several times over, for a client that has proved nothing yet.
+MESSAGE_BYTES_MAX = 2048
 
 _NAME = r"(?:[^\0,=]|=2C|=3D)+"
 _NONCE = r"[\x21-\x2b\x2d-\x7e]+"
@@ -79,6 +81,8 @@ class ScramServer:
         self._claimed = self._header = self._client_nonce = self._transcript = ""
 
     def answer(self, token: bytes) -> bytes:
+        if len(token) > MESSAGE_BYTES_MAX:
+            raise SaslFailed(f"the message is longer than {MESSAGE_BYTES_MAX} bytes")
         if self._credential is None:
             return self._challenge(text_of(token)).encode()
         return self._verify(text_of(token), self._credential).encode()

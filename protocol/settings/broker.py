@@ -56,8 +56,11 @@ _NETWORK = (
             "A client that is new to a quota may use this much of it at once.", 1),
     Setting("quota.window.num", Type.INT, 11,
             "One that has stayed below it may save up to so many windows, less one.", 1),
-    Setting("queued.max.request.bytes", Type.LONG, 256 * _MIB,
-            "Slow down reading when unhandled requests hold this much. -1 is no limit."),
+    Setting("queued.max.request.bytes", Type.LONG, 64 * _MIB,
+            "Read large requests one at a time when requests hold this much. -1 is no limit."),
+    Setting("ottla.queued.max.response.bytes", Type.LONG, 128 * _MIB,
+            "Close the connections that have stalled longest when unsent replies hold this much.",
+            _MIB),
     Setting("socket.listen.backlog.size", Type.INT, 1024,
             "Connections that may wait to be accepted.", 1),
     Setting("socket.receive.buffer.bytes", Type.INT, -1,
@@ -67,7 +70,8 @@ _NETWORK = (
     Setting("socket.request.max.bytes", Type.INT, 100 * _MIB,
             "A larger request closes its connection.", 1),
     Setting("ottla.request.max.entries", Type.INT, 200_000,
-            "A request with more array items than this, all told, closes its connection.", 100),
+            "A request with more array items than this, all told, closes its connection. "
+            "Each 64 bytes of a string count as one.", 100),
     Setting("request.timeout.ms", Type.INT, 30_000,
             "How long to wait for the controller, or for a sender that holds up others.", 1),
 )
@@ -99,7 +103,7 @@ _TOPICS = (
     Setting("ottla.produce.validation", Type.STRING, "full",
             "`full` checks every record. `framing` checks the CRC, the header, and the records' "
             "count and lengths.", choices=("full", "framing")),
-    Setting("ottla.batch.max.decompressed.bytes", Type.INT, 256 * _MIB,
+    Setting("ottla.batch.max.decompressed.bytes", Type.INT, 64 * _MIB,
             "The most that a produced batch may expand to.", 1),
     Setting("producer.id.expiration.ms", Type.INT, 86_400_000,
             "Forget an idempotent producer that has been idle for this long.", 1, dynamic=True),

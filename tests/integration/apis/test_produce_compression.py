@@ -119,15 +119,15 @@ def test_max_decompressed_message_bytes_bounds_each_compressed_record(wire, topi
 
 
 @pytest.mark.ottla_only("Kafka bounds each record, but not the batch")
-def test_a_batch_may_not_decompress_to_more_than_256_mib(wire, topic):
+def test_a_batch_may_not_decompress_to_more_than_64_mib(wire, topic):
     def frame(index):
         pair = batch_of(*[b""] * index, bytes(1 << 20))
         before = len(batch_of(*[b""] * index)) if index else HEADER_BYTES
         return zstandard.compress(pair[before:])
 
     header = read_header(PLAIN)._replace(
-        attributes=Compression.ZSTD, record_count=257, last_offset_delta=256
+        attributes=Compression.ZSTD, record_count=65, last_offset_delta=64
     )
-    answer = produce(wire, topic, seal(header, b"".join(map(frame, range(257)))))
+    answer = produce(wire, topic, seal(header, b"".join(map(frame, range(65)))))
     assert answer.error_code in (Error.INVALID_RECORD, Error.MESSAGE_TOO_LARGE)
     assert append(wire, topic, b"next") == 0

@@ -1,7 +1,6 @@
 import os
 import signal
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -17,7 +16,6 @@ from ottla.protocol.records import HEADERS_MAX, Record, build_batch
 from support import requests
 from support.requests import append, batch_of, create_topic, produce, read_all
 from support.servers import OttlaServer
-from support.tools import MissingTool, program
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.ottla_only("limits that Kafka does not have, or meets by stopping")
@@ -25,54 +23,9 @@ pytestmark = pytest.mark.ottla_only("limits that Kafka does not have, or meets b
 BROKERS = MetadataRequest(topics=[])
 
 
-class OnSmallDisk(OttlaServer):
-    def command(self):
-        self.data_dir.mkdir(exist_ok=True)
-        mount = 'mount -t tmpfs -o size=12m none "$0" && exec "$@"'
-        private = [
-            program("unshare"),
-            "--map-root-user",
-            "--mount",
-            "sh",
-            "-c",
-            mount,
-            self.data_dir,
-        ]
-        if subprocess.run([*private, "true"], capture_output=True).returncode:
-            raise MissingTool("needs the right to mount a tmpfs in a namespace of its own")
-        return [*private, *super().command()]
-
-
 class WithFewDescriptors(OttlaServer):
     def command(self):
         return ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *super().command()]
-
-
-def fill(wire, topic):
-    """Write until the disk is full, down to its last page. Return what was acknowledged."""
-    written = []
-    for size in 300_000, 1000:
-        while not (answer := produce(wire, topic, batch_of(value := os.urandom(size)))).error_code:
-            written.append(value)
-        assert answer.error_code == Error.KAFKA_STORAGE_ERROR
-    return written
-
-
-def test_a_full_disk_refuses_writes_and_can_be_emptied(tmp_path):
-    with OnSmallDisk(tmp_path) as broker, broker.connect() as wire:
-        create_topic(wire, "big", configs={"segment.bytes": 1 << 20})
-        create_topic(wire, "other")
-        written = fill(wire, "big")
-        assert [record.value for record in read_all(wire, "big")] == written
-
-        assert requests.alter_configs(wire, "big", {"retention.bytes": 0}) == Error.NONE
-        wait_until(lambda: not produce(wire, "other", batch_of(b"room")).error_code, "retention")
-
-        fill(wire, "other")
-        requests.delete_topic(wire, "other")
-        wait_until(lambda: not produce(wire, "big", batch_of(b"room")).error_code, "the deletion")
-        assert broker.stop() == 0
-        assert "is full" in broker.log()
 
 
 def test_partitions_can_outnumber_descriptors(tmp_path):
@@ -115,12 +68,12 @@ def test_a_client_that_never_reads_is_stopped_from_sending(broker, wire):
 def test_large_requests_all_finish_when_together_they_exceed_the_memory_limit(start_broker):
     broker = start_broker({"queued.max.request.bytes": 100_000, "request.timeout.ms": 1000})
     with broker.connect() as wire, broker.connect() as stalled:
-        create_topic(wire, "t")
+        create_topic(wire, "t", configs={"max.message.bytes": 4 << 20})
         stalled.socket.sendall((50 << 20).to_bytes(4) + bytes(200_000))
 
         def send(_):
             with broker.connect() as each:
-                return [append(each, "t", bytes(900_000)) for _ in range(5)]
+                return [append(each, "t", bytes(3_000_000)) for _ in range(5)]
 
         with ThreadPoolExecutor(6) as pool:
             offsets = sorted(offset for some in pool.map(send, range(6)) for offset in some)

@@ -109,6 +109,32 @@ def test_the_limit_spans_all_frames(codec):
     assert peak_while_refusing(codec, compress(codec, bytes(MIB // 2)) * 64) < 6 * MIB
 
 
+@pytest.mark.parametrize(
+    ("codec", "data"),
+    [
+        (SNAPPY, compress(SNAPPY, b"") + b"\0\0\0\1\0" * 10_000),
+        (ZSTD, compress(ZSTD, b"") * 10_000),
+        (ZSTD, streamed_zstd(SHORT)[:6] + bytes(30_000) + b"\1\0\0"),
+    ],
+    ids=["snappy", "zstd frames", "zstd blocks"],
+)
+def test_empty_blocks_count_toward_the_limit(codec, data):
+    assert decompress(codec, data, 64 * MIB) == b""
+    with pytest.raises(TooLarge):
+        decompress(codec, data, MIB)
+
+
+def test_zstd_reaches_back_to_the_start_of_a_window_wider_than_the_limit():
+    noise = Random(0).randbytes(MIB // 2)
+    widest = zstandard.ZstdCompressionParameters.from_level(3, window_log=27, enable_ldm=True)
+    data = streamed_zstd(noise * 2, compression_params=widest)
+    assert len(data) < MIB * 0.6
+    assert decompress(ZSTD, data * 2, 2 * MIB) == noise * 4
+    assert decompress(ZSTD, data, MIB) == noise * 2
+    with pytest.raises(Malformed, match="too much memory"):
+        decompress(ZSTD, data[:5] + bytes([data[5] + 8]) + data[6:], MIB)
+
+
 def test_a_snappy_block_is_refused_on_the_size_that_it_declares():
     assert peak_while_refusing(SNAPPY, write_unsigned(2**32 - 1) + b"\0x") < MIB
 
