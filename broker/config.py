@@ -27,7 +27,6 @@ _ONE_MACHINE = {"group.initial.rebalance.delay.ms": "0"}
 _REFUSED: Mapping[str, tuple[str, ...]] = {
     "alter.config.policy.class.name": (),
     "authorizer.class.name": (STANDARD_AUTHORIZER,),
-    "client.quota.callback.class": (),
     "config.providers": (),
     "cordoned.log.dirs": (),
     "create.topic.policy.class.name": (),
@@ -36,13 +35,6 @@ _REFUSED: Mapping[str, tuple[str, ...]] = {
         "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
     ),
     "remote.log.storage.system.enable": ("false",),
-    "sasl.client.callback.handler.class": (),
-    "sasl.login.callback.handler.class": (),
-    "sasl.login.class": (),
-    "sasl.server.callback.handler.class": (),
-    "security.providers": (),
-    "ssl.cipher.suites": (),
-    "ssl.engine.factory.class": (),
     "zookeeper.connect": (),
 }
 _UNUSED_PREFIXES = ("rlmm.config.", "rsm.config.")

@@ -78,6 +78,8 @@ class NodeSecurity:
 
     def to_broker(self, broker: BrokerRegistration) -> Security:
         """A node that is only a controller learns from a broker which listener it has for us."""
+        if self.to_brokers.listener in broker.endpoints:
+            return self.to_brokers
         endpoint = next(iter(broker.endpoints.values()))
         if endpoint.name not in self._to_brokers:
             try:

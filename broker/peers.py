@@ -37,7 +37,8 @@ class Peers:
         self._client_id = client_id
         self._security = security
         self._own_router = own_router
-        self._links: dict[int, dict[Link, int]] = {}  # With the calls that each has in flight.
+        # By broker and listener, with the calls that each has in flight.
+        self._links: dict[tuple[int, str], dict[Link, int]] = {}
 
     async def call(self, broker_id: int, request: Request[M]) -> M:
         """Ask once. Raises `Disconnected` or `ApiError`."""
@@ -45,13 +46,14 @@ class Peers:
             return await self._answer(request)
         if (broker := self._image.brokers.get(broker_id)) is None:
             raise Disconnected(f"broker {broker_id} is not registered")
-        links = self._links.setdefault(broker_id, {})
+        security = self._security(broker)
+        links = self._links.setdefault((broker_id, security.listener), {})
         if all(links.values()) and len(links) < _CONNECTIONS_MAX:
-            links[Link(self._runtime, self._client_id, self._security(broker))] = 0
+            links[Link(self._runtime, self._client_id, security)] = 0
         link = min(links, key=links.__getitem__)
         links[link] += 1
         try:
-            return await link.call(broker.address, request, TIMEOUT_MS)
+            return await link.call(broker.address_on(security.listener), request, TIMEOUT_MS)
         finally:
             links[link] -= 1
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..client.security import SASL_MECHANISMS, SaslUser, Security, SecurityProtocol, certificates
@@ -25,6 +25,8 @@ _CLIENT_AUTH = {
     "requested": VerifyMode.CERT_OPTIONAL,
     "required": VerifyMode.CERT_REQUIRED,
 }
+_REFUSED_WITH_TLS = ("ssl.cipher.suites", "ssl.engine.factory.class")
+_REFUSED_WITH_SASL = ("callback.handler.class", "sasl.login.class")
 # A listener that names a store in one way must not inherit one that is named in another.
 _STORES = (
     {"ssl.keystore.location", "ssl.keystore.key", "ssl.keystore.certificate.chain"},
@@ -56,24 +58,24 @@ class ListenerSecurity:
 
 def as_server(static: Mapping[str, str], name: str, protocol: SecurityProtocol) -> ListenerSecurity:
     with _about(f"listener {name}"):
-        values = _values(static, name)
+        values, own = _values(static, name, protocol), _within(static, f"{PREFIX}{name}.")
         settings = Settings((Source.STATIC_BROKER_CONFIG, values))
         for each in PER_LISTENER:
             settings[each]  # It must parse.
-        # As in Kafka, SASL_SSL does not inherit a demand that was meant for an SSL listener.
-        own = _within(static, f"{PREFIX}{name}.")
-        given = own if protocol.has_sasl else values
-        demand = _CLIENT_AUTH.get(given.get("ssl.client.auth", "none").strip().lower())
-        if demand is None:
-            raise InvalidSetting(f"ssl.client.auth must be one of {', '.join(_CLIENT_AUTH)}")
-        return ListenerSecurity(
+        listener = ListenerSecurity(
             protocol=protocol,
             settings=settings,
-            tls=certificates(_kafkas(values), demand) if protocol.has_tls else None,
-            rules=MappingRules(settings["ssl.principal.mapping.rules"]),
             mechanisms=_mechanisms(settings, values, name) if protocol.has_sasl else {},
             connections_max=settings["max.connections"] if "max.connections" in own else INT_MAX,
         )
+        if not protocol.has_tls:
+            return listener
+        # As in Kafka, SASL_SSL does not inherit a demand that was meant for an SSL listener.
+        demand = (own if protocol.has_sasl else values).get("ssl.client.auth", "none")
+        if (verify := _CLIENT_AUTH.get(demand.strip().lower())) is None:
+            raise InvalidSetting(f"ssl.client.auth must be one of {', '.join(_CLIENT_AUTH)}")
+        rules = MappingRules(settings["ssl.principal.mapping.rules"])
+        return replace(listener, tls=certificates(_kafkas(values), verify), rules=rules)
 
 
 def as_client(
@@ -81,10 +83,11 @@ def as_client(
 ) -> Security:
     """How to connect to another node's listener of this name."""
     with _about(f"to connect to other nodes at listener {name}"):
-        values = _values(static, name)
+        values = _values(static, name, protocol)
         return Security(
             certificates(_kafkas(values)) if protocol.has_tls else None,
             _own_user(values, name, mechanism_setting) if protocol.has_sasl else None,
+            listener=name,
         )
 
 
@@ -146,11 +149,16 @@ def _jaas_setting(name: str, mechanism: str) -> str:
     return f"{PREFIX}{name}.{mechanism}.sasl.jaas.config".lower()
 
 
-def _values(static: Mapping[str, str], name: str) -> dict[str, str]:
+def _values(static: Mapping[str, str], name: str, protocol: SecurityProtocol) -> dict[str, str]:
     """The node's settings, with those of one listener above them."""
     own = _within(static, f"{PREFIX}{name}.")
     replaced = {each for store in _STORES if store & own.keys() for each in store}
-    return {key: value for key, value in static.items() if key not in replaced} | own
+    values = {key: value for key, value in static.items() if key not in replaced} | own
+    refused = _REFUSED_WITH_TLS * protocol.has_tls + _REFUSED_WITH_SASL * protocol.has_sasl
+    for key, value in values.items():
+        if value.strip() and key.endswith(refused) and not key.startswith(PREFIX):
+            raise InvalidSetting(f"{key} is set, and Ottla cannot honour it")
+    return values
 
 
 def _within(values: Mapping[str, str], prefix: str) -> dict[str, str]:

@@ -70,6 +70,7 @@ class Security:
     sasl: SaslUser | None = None
     # The name that a certificate must have, where that is not the host that is connected to.
     host_names: Mapping[Address, str] = field(default_factory=dict)
+    listener: str = ""  # Between nodes: the name of the listener that it suits.
 
     @staticmethod
     def of(settings: Mapping[str, str]) -> "Security":

@@ -178,7 +178,7 @@ class Cleaner:
         request = ListOffsetsRequest(replica_id=ANY_REPLICA, isolation_level=0, topics=topics)
         link = Link(self._runtime, f"broker-{self._node_id}-cleaner", self._security)
         with closing(link), suppress(Disconnected, ApiError):
-            address = self._image.brokers[broker_id].address
+            address = self._image.brokers[broker_id].address_on(self._security.listener)
             answer = (await link.call(address, request, _ASK_TIMEOUT_MS)).topics[0].partitions[0]
             return 0 if answer.error_code else answer.offset
         return 0

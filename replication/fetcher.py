@@ -110,7 +110,8 @@ class Fetcher:
         request = self._request(wait_ms)
         self._parked = request.max_wait_ms > _BURST_WAIT_MS
         try:
-            response = await self._link.call(leader.address, request, self._settings.timeout_ms)
+            address = leader.address_on(self._settings.security.listener)
+            response = await self._link.call(address, request, self._settings.timeout_ms)
         except (Disconnected, ApiError):
             return False
         finally:

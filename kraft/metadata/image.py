@@ -64,8 +64,12 @@ class BrokerRegistration:
     @property
     def address(self) -> Address:
         """Where other nodes reach it."""
-        first = next(iter(self.endpoints.values()))
-        return Address(first.host, first.port)
+        return self.address_on("")
+
+    def address_on(self, listener: str) -> Address:
+        """Nodes differ in the listener that they use while a change to it is being rolled in."""
+        endpoint = self.endpoints.get(listener) or next(iter(self.endpoints.values()))
+        return Address(endpoint.host, endpoint.port)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

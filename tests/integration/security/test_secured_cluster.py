@@ -6,8 +6,8 @@ from functools import partial
 import confluent_kafka
 import pytest
 
-from support.cluster import Cluster
-from support.requests import read_all
+from support.cluster import COMBINED, Cluster
+from support.requests import append, read_all
 from support.security import (
     AUTHORIZER,
     RULES,
@@ -22,6 +22,7 @@ from support.security import (
     tls_settings,
     write_properties,
 )
+from support.servers import free_port
 from support.tools import run_java
 from support.wire import Wire
 
@@ -29,7 +30,7 @@ SCRAM = "SCRAM-SHA-512"
 NO_SCRAM_THERE = pytest.mark.ottla_only("Kafka's controllers cannot log in to each other by SCRAM")
 
 
-def secured_cluster(server_type, folder, to_controllers, roles=("broker,controller",) * 3):
+def secured_cluster(server_type, folder, to_controllers, roles=(COMBINED,) * 3):
     """Brokers use SASL_SSL. Controllers use that with a mechanism, or else mutual TLS."""
     authority = Authority(folder / "tls")
     cluster = Cluster(server_type, folder, roles)
@@ -126,6 +127,23 @@ def test_a_node_that_is_only_a_controller_recovers_a_crashed_partition(server_ty
         cluster.wait_for_leader("orders", 2)
         with cluster[2].connect() as wire:
             assert [record.value for record in read_all(wire, topic)] == [b"paid"]
+
+
+def test_brokers_replicate_while_they_differ_in_the_listener_that_they_use(server_type, tmp_path):
+    """As they do in the middle of the rolling restart that secures a cluster."""
+    cluster, authority = Cluster(server_type, tmp_path, (COMBINED, "broker")), Authority(tmp_path)
+    for node in cluster.nodes.values():
+        node.settings["listeners"] += f",SSL://127.0.0.1:{free_port()}"
+        node.settings |= tls_settings(authority, authority.issue("node"))
+        node.settings["listener.security.protocol.map"] = (
+            "PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT"
+        )
+    cluster[2].settings["inter.broker.listener.name"] = "SSL"
+    with cluster:
+        topic = cluster.create_topic("orders", (1, 2), (2, 1))
+        for partition in 0, 1:
+            with cluster[partition + 1].connect() as wire:
+                append(wire, topic, b"paid", partition=partition)
 
 
 @pytest.mark.jvm

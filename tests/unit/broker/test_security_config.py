@@ -10,6 +10,8 @@ from support.security import Authority, jaas
 from support.tools import program
 
 SASL = {"listeners": "SASL_PLAINTEXT://127.0.0.1:9092"}
+TLS = {"listeners": "SSL://127.0.0.1:9092"}
+HANDLER = "sasl.server.callback.handler.class"
 JOINABLE = {
     "listeners": "SASL_PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:9093",
     "listener.security.protocol.map": "SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
@@ -26,7 +28,7 @@ def configured(settings):
 
 
 def with_tls(settings):
-    return configured({"listeners": "SSL://127.0.0.1:9092", **settings}).listeners["SSL"]
+    return configured(TLS | settings).listeners["SSL"]
 
 
 @pytest.mark.parametrize(
@@ -35,9 +37,9 @@ def with_tls(settings):
         (SASL | {"sasl.enabled.mechanisms": "GSSAPI"}, "has 'GSSAPI', and Ottla has PLAIN"),
         (SASL | {"sasl.enabled.mechanisms": "PLAIN"}, "sasl_plaintext.plain.sasl.jaas.config, as"),
         (SASL | {"sasl.jaas.config": "s3cret"}, "Invalid value for sasl.jaas.config"),
-        (SASL | {"listener.name.sasl_plaintext.ssl.client.auth": "yes"}, "must be one of none"),
-        (SASL | {"listener.name.x.plain.sasl.server.callback.handler.class": "A"}, "cannot honour"),
-        ({"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "cannot honour"),
+        (TLS | {"listener.name.ssl.ssl.client.auth": "yes"}, "must be one of none"),
+        (SASL | {f"listener.name.sasl_plaintext.plain.{HANDLER}": "A"}, "cannot honour"),
+        (TLS | {"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "cannot honour"),
         ({"security.inter.broker.protocol": "SSL"}, "listener PLAINTEXT, which is PLAINTEXT"),
         ({"max.connections.per.ip.overrides": "box:1"}, "an IP address"),
         ({"listeners": JOINABLE["listeners"]}, "no entry for CONTROLLER"),
@@ -49,6 +51,11 @@ def test_what_would_leave_a_node_less_safe_or_cut_off_stops_it(settings, complai
     with pytest.raises(InvalidSetting, match=complaint) as refusal:
         configured(settings)
     assert "s3cret" not in str(refusal.value)
+
+
+def test_what_no_listener_would_use_stops_nothing():
+    unused = {HANDLER: "A", "ssl.cipher.suites": "B", "ssl.keystore.location": "missing.jks"}
+    assert configured(unused).listeners["PLAINTEXT"].is_open
 
 
 def test_a_setting_of_a_listener_that_does_not_exist_is_warned_of():
