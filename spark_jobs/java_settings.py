@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping
 
 from ..client.jaas import login_module
-from ..client.security import CHAIN, KEY, TRUSTED, pem_in, sasl_user
+from ..client.security import CHAIN, KEY, TRUSTED, SecurityProtocol, pem_in, sasl_user
+from ..protocol.sasl.jaas import parse_jaas
 from ..protocol.settings.definition import InvalidSetting
 from ..runtime.certificates import Unusable
 from .errors import JobFailed
@@ -20,11 +21,11 @@ _KEY = re.compile(r"-----BEGIN ([A-Z ]*PRIVATE KEY)-----(.+?)-----END \1-----", 
 def for_java(given: Mapping[str, str]) -> dict[str, str]:
     """What only Java knows, such as a JKS store or Kerberos, passes as it is."""
     settings = dict(given)
-    if "security.protocol" in settings:
-        settings["security.protocol"] = settings["security.protocol"].upper()
     if settings.get("ssl.endpoint.identification.algorithm", "").lower() == "none":
         settings["ssl.endpoint.identification.algorithm"] = ""
     try:
+        if (name := settings.get("security.protocol")) is not None:
+            settings["security.protocol"] = SecurityProtocol.named(name, "security.protocol").name
         _translate_login(settings)
         if settings.get("security.protocol", "").endswith("SSL"):
             _inline_trust(settings)
@@ -42,6 +43,8 @@ def _translate_login(settings: dict[str, str]) -> None:
         user = sasl_user(settings)
         options = {"username": user.name, "password": user.password}
         settings["sasl.jaas.config"] = login_module(user.mechanism, options)
+    elif re.search(r"\.(Plain|Scram)LoginModule", login := settings.get("sasl.jaas.config", "")):
+        parse_jaas(login)  # Java's complaint would quote part of it.
     _drop(settings, "sasl.mechanisms", "sasl.username", "sasl.password")
 
 
@@ -60,7 +63,8 @@ def _inline_identity(settings: dict[str, str]) -> None:
             _drop(settings, "ssl.key.password")
         settings["ssl.keystore.type"] = "PEM"
         settings["ssl.keystore.certificate.chain"] = "\n".join(chain)
-        settings["ssl.keystore.key"] = as_pkcs8(key[1], key[2])
+        # Spark keeps a value with that word out of its plans and logs. PEM allows any preamble.
+        settings["ssl.keystore.key"] = f"secret\n{as_pkcs8(key[1], key[2])}"
 
 
 def _text(settings: Mapping[str, str], names: tuple[str, ...]) -> str:

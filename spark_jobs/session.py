@@ -24,8 +24,6 @@ _SETTINGS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.session.timeZone": "UTC",
     "spark.driver.maxResultSize": "256m",  # Of a heap of 1 GiB, by default.
-    # Spark's own pattern, and the client's login and private key.
-    "spark.redaction.regex": "(?i)secret|password|token|access[.]?key|jaas|keystore[.]key",
     "spark.sql.legacy.javaCharsets": "true",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.streaming.forceDeleteTempCheckpointLocation": "true",

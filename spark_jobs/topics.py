@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 from ..protocol.topics import topic_name_problem
 from .connector import PACKAGE
 from .errors import JobFailed, root_cause
-from .jvm import java
+from .jvm import SPARK_FAILURES, java
 from .kafka import Kafka
 
 COMPACTED = {"cleanup.policy": "compact"}
@@ -30,7 +30,13 @@ class Topics:
         self._api = self._java.org.apache.kafka.clients.admin
         if isinstance(self._api.AdminClient, JavaPackage):
             raise JobFailed(f"Spark has no Kafka connector; give spark-submit --packages {PACKAGE}")
-        self._admin = self._api.AdminClient.create(_PATIENCE | kafka.client_settings)
+        try:
+            self._admin = self._api.AdminClient.create(_PATIENCE | kafka.client_settings)
+        except SPARK_FAILURES as failure:
+            if "PBES2" not in root_cause(failure):
+                raise
+            advice = "decrypt it with: openssl pkcs8 -topk8 -nocrypt -in KEY"
+            raise JobFailed(f"this Java cannot read the encrypted private key; {advice}") from None
 
     def close(self) -> None:
         self._admin.close(self._java.java.time.Duration.ZERO)

@@ -12,6 +12,7 @@ from ottla.cli.jaas_file import jaas_settings
 from ottla.cli.target import read_target
 from ottla.protocol.sasl.jaas import parse_jaas
 from ottla.protocol.settings.definition import InvalidSetting
+from ottla.spark_jobs import JobFailed
 from ottla.spark_jobs.java_settings import for_java
 from support.security import Authority, jaas
 
@@ -56,7 +57,7 @@ def test_java_gets_files_inline_and_an_old_key_as_pkcs8(tmp_path, make):
     found = for_java(given | {"security.protocol": "ssl"})
     assert not [name for name in found if name.endswith("location")]
     assert found["ssl.truststore.certificates"] == authority.path.read_text().strip()
-    assert found["ssl.keystore.key"].startswith("-----BEGIN PRIVATE KEY-----")
+    assert found["ssl.keystore.key"].startswith("secret\n-----BEGIN PRIVATE KEY-----")
     loaded = serialization.load_pem_private_key(found["ssl.keystore.key"].encode(), None)
     assert loaded.private_numbers() == key.private_numbers()
 
@@ -70,6 +71,12 @@ def test_what_only_java_knows_is_passed_on(tmp_path):
         "ssl.truststore.password": "changeit",
     }
     assert for_java(given) == given
+
+
+def test_a_broken_login_does_not_reach_java_which_would_quote_it():
+    with pytest.raises(JobFailed, match=r"sasl\.jaas\.config") as refusal:
+        for_java({"sasl.jaas.config": jaas("PLAIN", "ann", 'a" s3cret "')})
+    assert "s3cret" not in str(refusal.value)
 
 
 def logins_from(text, tmp_path, given=None):
