@@ -64,7 +64,8 @@ async def _alter(
 
 
 async def _known_to(broker: Connection) -> Users:
-    response = await call(broker, DescribeUserScramCredentialsRequest(users=None))
+    # Null also asks for all, but Kafka never answers that when it has to refuse.
+    response = await call(broker, DescribeUserScramCredentialsRequest(users=[]))
     check(response.error_code, "cannot list users", response.error_message)
     return {
         result.user: {
