@@ -16,11 +16,13 @@ from ..protocol.frames import (
     skip_header_tags,
 )
 from ..protocol.messages.fetch import FetchResponse
+from ..protocol.messages.produce import ProduceRequest
 from ..protocol.schema import Message
 from ..runtime.clock import Timer
 from ..runtime.faults import Fatal
 from ..runtime.network import BaseTransport, Receiver, Transport
 from ..runtime.outbox import WRITE_BYTES_MAX, Outbox
+from ..runtime.tasks import Task
 from ..runtime.tls import TlsFailed, TlsLayer
 from ..runtime.waiting import Signal
 from .gate import Gate
@@ -28,7 +30,7 @@ from .handler import ANONYMOUS, Caller, CloseConnection
 from .login import Login, LoginRefused, principal_of
 from .meter import Meter
 from .router import Route
-from .turns import CHEAP_ENTRIES
+from .turns import CHEAP_ENTRIES, ENTRIES_PER_TURN
 
 if TYPE_CHECKING:
     from .connections import Connections
@@ -43,6 +45,7 @@ _REMEMBERED_CLIENT_ID_BYTES_MAX = 255
 _ENTRY_BYTES = 256  # About the most that an entry of a request takes, once it is read.
 _PARTS_PER_ENTRY = 4  # About how many parts of a reply are as much work as an entry of a request.
 _CROWDING_REPLY_BYTES = 1024 * 1024
+_PRODUCE = ProduceRequest.KEY.to_bytes(2)
 _SIZE_AND_CORRELATION_ID = struct.Struct(">ii")
 
 
@@ -73,7 +76,9 @@ class Connection(Receiver):
         self._connected = True
         self._refused = False  # Whatever else it has sent is dropped.
         self._in_hand = 0  # The memory of the request being handled, if there is one.
+        self._writing: Task[None] | None = None  # Its task, if it is a Produce that has to wait.
         self._entries_left = [0]
+        self._was_costly = False  # The last reply took more than a turn should.
         self._taking_requests = False
         self._yielding = False  # Requests are waiting for our next turn.
         self._reading = True
@@ -131,6 +136,9 @@ class Connection(Receiver):
             self._connections.log_refusal(f"Closing the connection from {self.host}: {reason}")
             self._outbox.discard()
         self.abort()
+        # No wait of a Produce leaves a change half made, and its batches are what takes the room.
+        if self._writing is not None and self._writing.cancel():
+            self._writing.add_done_callback(self._abandoned)
         self.update_reading()
 
     def review_mute(self) -> None:
@@ -178,7 +186,9 @@ class Connection(Receiver):
                 if (frame := self._frames.next_frame()) is None:
                     break
                 self._in_hand = SIZE.size + len(frame)
-                self._connections.tasks.start(self._serve(frame))
+                task = self._connections.tasks.start(self._serve(frame))
+                if task is not None and frame.startswith(_PRODUCE):
+                    self._writing = task
         except Malformed as error:
             self._refuse(f"it sent {error}")
         self._taking_requests = False
@@ -216,12 +226,16 @@ class Connection(Receiver):
         except Exception:
             logger.exception("A request from %s failed", self.host)
             self._refuse("of that failure")
-        self._in_hand = 0
+        self._in_hand, self._writing = 0, None
         if self._has_long_client_id:
             self._has_long_client_id = False
             self._routes.clear()
         if not self._taking_requests:
             self._take_requests()
+
+    def _abandoned(self, _: Task[None]) -> None:
+        self._in_hand, self._writing = 0, None
+        self.update_reading()
 
     async def _log_in(self, login: Login, frame: bytes) -> None:
         try:
@@ -244,7 +258,7 @@ class Connection(Receiver):
     def _read_now(self, route: Route, frame: bytes, start: int) -> Any:
         """Return None if the request is too costly for what is left of this turn of the loop."""
         turns = self._connections.turns
-        if route.name in turns.crowded:
+        if self._was_costly or route.name in turns.crowded:
             return None
         allowed, left = turns.entries_free, self._entries_left
         try:
@@ -257,6 +271,7 @@ class Connection(Receiver):
         return request
 
     async def _read_in_turn(self, route: Route, frame: bytes, start: int) -> Any:
+        self._was_costly = False
         await self._connections.turns.wait()
         if self._refused:
             raise CloseConnection("its request was still waiting")
@@ -338,17 +353,21 @@ class Connection(Receiver):
             self._outbox.send(parts)
         else:
             self._transport.write(b"".join(parts))
-        # What a fetch costs is known from its request, so other fetches need not wait for it.
-        if len(parts) > _PARTS_PER_ENTRY * CHEAP_ENTRIES and not is_fetch:
-            self._connections.turns.spend(len(parts) // _PARTS_PER_ENTRY, on=route.name)
+        if (entries := len(parts) // _PARTS_PER_ENTRY) > CHEAP_ENTRIES:
+            self._was_costly = entries > ENTRIES_PER_TURN
+            if not is_fetch:  # Every consumer would have to wait for one with many partitions.
+                self._connections.turns.spend(entries, on=route.name)
         if self._outbox.blocked:
             self._charge_replies()
-            if self._reply_bytes_held > _CROWDING_REPLY_BYTES:  # Let it drain before more are made.
+            if (
+                self._outbox.size_bytes > _CROWDING_REPLY_BYTES
+            ):  # Let it drain before more are made.
                 self._connections.turns.crowd(route.name)
 
     def _charge_replies(self) -> None:
-        before = self._reply_bytes_held
-        self._reply_bytes_held = self._outbox.size_bytes if self._outbox.blocked else 0
+        before, self._reply_bytes_held = self._reply_bytes_held, 0
+        if self._outbox.blocked:
+            self._reply_bytes_held = max(self._outbox.size_bytes, self._connections.reply_bytes_min)
         self._connections.replies.charge(self, before, self._reply_bytes_held)
 
     def _refuse(self, reason: str) -> None:

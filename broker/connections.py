@@ -30,7 +30,10 @@ class Connections:
         self.request_bytes_max: int = settings["socket.request.max.bytes"]
         self.request_entries_max: int = settings["ottla.request.max.entries"]
         self.memory = RequestMemory(settings["queued.max.request.bytes"], self.request_bytes_max)
-        self.replies = Ledger(settings["ottla.queued.max.response.bytes"], Connection.evict)
+        reply_bytes_max = settings["ottla.queued.max.response.bytes"]
+        self.replies = Ledger(reply_bytes_max, Connection.evict)
+        # An unsent reply may keep a file open, so there must also be few enough of them.
+        self.reply_bytes_min: int = reply_bytes_max // (runtime.connections_max // 4)
         self.turns = Turns(runtime.clock, self.request_entries_max)
         self.quotas = quotas
         self.runtime = runtime

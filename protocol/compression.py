@@ -91,7 +91,6 @@ def decompress(codec: int, data: bytes, size_max: int) -> bytes:
         if (chunk := next(chunks, None)) is None:
             return out.getvalue()
         size += out.write(chunk)
-    out.close()  # The traceback would keep it.
     raise TooLarge(size_max)
 
 

@@ -5,7 +5,7 @@ import os
 import socket
 import struct
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 from .disk import File, FileClosed, FileRegion
@@ -15,6 +15,7 @@ _HIGH_WATER_BYTES = 16 * 1024
 # The most to hand a transport at once. It keeps all of a write until the last byte has gone.
 WRITE_BYTES_MAX = 2 * _HIGH_WATER_BYTES
 _WITHOUT_SENDFILE = 3  # Times as much, since every byte then goes through the transport.
+_PARTS_JOINED_MAX = 4096  # Joining takes 80 bytes for each, and most are of two or four.
 _REGION_BYTES = 200  # What stands for a region in memory.
 _NO_LINGER = struct.pack("ii", 1, 0)
 
@@ -59,17 +60,18 @@ class Outbox:
         """The memory that what is unsent takes."""
         return self._pending_bytes + self._transport.get_write_buffer_size()
 
-    def send(self, parts: Iterable[bytes | FileRegion]) -> None:
-        run: list[bytes] = []
-        for part in parts:
-            if isinstance(part, FileRegion):
-                self._pending += (joined := b"".join(run)), part
-                self._pending_bytes += len(joined) + _REGION_BYTES
-                run.clear()
-            else:
-                run.append(part)
-        self._pending.append(joined := b"".join(run))
-        self._pending_bytes += len(joined)
+    def send(self, parts: Sequence[bytes | FileRegion]) -> None:
+        for start in range(0, len(parts), _PARTS_JOINED_MAX):
+            run: list[bytes] = []
+            for part in parts[start : start + _PARTS_JOINED_MAX]:
+                if isinstance(part, FileRegion):
+                    self._pending += (joined := b"".join(run)), part
+                    self._pending_bytes += len(joined) + _REGION_BYTES
+                    run.clear()
+                else:
+                    run.append(part)
+            self._pending.append(joined := b"".join(run))
+            self._pending_bytes += len(joined)
         self.resume()
 
     def resume(self) -> None:

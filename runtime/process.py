@@ -89,7 +89,7 @@ def system_runtime(tasks: Tasks) -> Runtime:
         network=SystemNetwork(),
         random=SystemRandom(),
         tasks=tasks,
-        offload=lambda work: asyncio.get_running_loop().run_in_executor(workers, work),
+        offload=lambda work: _offload(workers, work),
         new_worker=ProcessWorker,
         connections_max=descriptors - descriptors // 4,
     )
@@ -111,6 +111,14 @@ def _on_signal(stop: Future[None], signalled: Future[None], number: int) -> None
 def _on_lifeline_closed(stop: Future[None], lifeline: int) -> None:
     asyncio.get_running_loop().remove_reader(lifeline)
     settle(stop)
+
+
+def _offload(workers: ThreadPoolExecutor, work: Callable[[], T]) -> Future[T]:
+    """A cancelled job stays in the pool's queue, so there it must not keep its data."""
+    held = [work]
+    done = asyncio.get_running_loop().run_in_executor(workers, lambda: held[0]())
+    done.add_done_callback(lambda _: held.clear())
+    return done
 
 
 def _share_one_heap() -> None:

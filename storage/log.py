@@ -7,7 +7,7 @@ import errno
 import logging
 from bisect import bisect_right
 from collections.abc import AsyncGenerator, Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,8 @@ class Devices:
     random: Random
     reserve: Reserve
     tasks: Tasks
+    # Searches by time go one by one, since each holds a batch while it waits for a thread.
+    searching: Lock = field(default_factory=Lock)
 
 
 class Appended(NamedTuple):

@@ -20,6 +20,11 @@ class Found(NamedTuple):
 
 async def first_at_or_after(log: Log, timestamp: int, offload: Offload) -> Found | None:
     """Find the first record whose timestamp is at least this. Raises `Damage`."""
+    async with log.devices.searching:
+        return await _first_at_or_after(log, timestamp, offload)
+
+
+async def _first_at_or_after(log: Log, timestamp: int, offload: Offload) -> Found | None:
     interval, offset = log.config.index_interval_bytes, log.start_offset
     while segment := next(
         (s for s in log.segments if s.max_timestamp >= timestamp and s.end_offset > offset), None
@@ -45,8 +50,10 @@ async def latest_timestamp(log: Log, offload: Offload) -> Found | None:
     found = await first_at_or_after(log, timestamp, offload) if timestamp >= 0 else None
     if found is None and timestamp >= 0 and log.cleaned_offset:  # Its batch may have been emptied.
         timestamp = NO_TIMESTAMP
-        async for chunk in log.batches(log.start_offset):
-            timestamp = max([timestamp, *(h.max_timestamp for _, h, _ in chunk if h.record_count)])
+        async with log.devices.searching:
+            async for chunk in log.batches(log.start_offset):
+                times = (header.max_timestamp for _, header, _ in chunk if header.record_count)
+                timestamp = max([timestamp, *times])
         found = await first_at_or_after(log, timestamp, offload) if timestamp >= 0 else None
     return found
 

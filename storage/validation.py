@@ -146,8 +146,10 @@ def _decompress(codec: int, data: bytes, config: LogConfig, policy: Policy, quic
         raise TakesLong
     try:
         payload = decompress(codec, data[HEADER_BYTES:], quick_limit if defer else limit)
-    except TooLarge:
-        if defer:
+    except Malformed as error:
+        # The request may now wait for a thread, and the traceback would keep the decoder's memory.
+        error.__traceback__ = error.__context__ = None
+        if defer and isinstance(error, TooLarge):
             raise TakesLong from None
         raise
     limit = config.max_decompressed_record_bytes

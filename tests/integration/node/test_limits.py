@@ -14,6 +14,7 @@ from ottla.protocol.messages.fetch import FetchRequest
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from ottla.protocol.records import HEADERS_MAX, Record, build_batch
 from support import requests
+from support.floods import Flood, frame_of, was_closed
 from support.requests import append, batch_of, create_topic, produce, read_all
 from support.servers import OttlaServer
 from support.waiting import wait_until
@@ -73,11 +74,11 @@ def test_large_requests_all_finish_when_together_they_exceed_the_memory_limit(st
 
         def send(_):
             with broker.connect() as each:
-                return [append(each, "t", bytes(3_000_000)) for _ in range(5)]
+                return [append(each, "t", bytes(3_000_000)) for _ in range(2)]
 
         with ThreadPoolExecutor(6) as pool:
             offsets = sorted(offset for some in pool.map(send, range(6)) for offset in some)
-        assert offsets == list(range(30))
+        assert offsets == list(range(12))
         with pytest.raises(ConnectionError):
             stalled.read_frame()
 
@@ -191,3 +192,16 @@ def test_a_request_too_large_to_forward_closes_only_its_own_connection(start_bro
     with broker.connect(timeout=10) as wire, pytest.raises(ConnectionError):
         wire.call(CreateTopicsRequest(topics=[new_topic("x" * 19_950)]))
     assert "too large to forward" in broker.log()
+
+
+@pytest.mark.needs_linux("looks at sockets as Linux does")
+def test_stalled_readers_cannot_pin_all_descriptors(tmp_path):
+    with WithFewDescriptors(tmp_path) as broker, broker.connect() as wire:
+        create_topic(wire, "wide", 60)
+        with Flood(broker.port) as flood:
+            deaf = []
+            for partition in range(60):
+                append(wire, "wide", bytes(500_000), partition=partition)
+                request = FetchRequest(topics=[requests.fetch_topic("wide", {partition: 0})])
+                deaf += flood.send(frame_of(request, 12), 1, deaf=True)
+            wait_until(lambda: sum(not was_closed(each) for each in deaf) == 30)

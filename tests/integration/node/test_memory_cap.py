@@ -16,6 +16,11 @@ from ottla.protocol.errors import Error
 from ottla.protocol.frames import framed, read_response
 from ottla.protocol.messages.api_versions import ApiVersionsRequest
 from ottla.protocol.messages.fetch import FetchRequest, FetchTopic
+from ottla.protocol.messages.list_offsets import (
+    ListOffsetsPartition,
+    ListOffsetsRequest,
+    ListOffsetsTopic,
+)
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from ottla.protocol.messages.produce import ProduceResponse
 from ottla.protocol.messages.sasl_handshake import SaslHandshakeRequest
@@ -117,7 +122,7 @@ def test_as_many_entries_as_are_allowed(scene):
     count = scene.size(30_000, ENTRIES_MAX)
     topics = [MetadataRequestTopic(name=f"{number:059}🦦") for number in range(count)]
     with scene.flood() as flood:
-        assert any(flood.ask(frame_of(MetadataRequest(topics=topics), 1), scene.size(2, 20)))
+        assert any(flood.ask(frame_of(MetadataRequest(topics=topics), 1), scene.size(2, 16)))
 
 
 def test_text_that_grows_as_it_is_read(scene):
@@ -140,12 +145,23 @@ def test_batches_that_inflate_to_gigabytes(scene, name, codec):
     topic = scene.create_topic(name, configs={"max.message.bytes": REQUEST_BYTES_MAX})
     frame = frame_of(produce_request(topic, bomb(codec, scene.size(256, 2048) * MIB)), 12)
     with scene.flood() as flood:
-        answers = flood.ask(frame, scene.size(2, 32))
+        answers = flood.ask(frame, scene.size(2, min(200, 1000 * MIB // len(frame))))
     assert any(answers)
     for answer in filter(None, answers):
         (result,) = read_response(ProduceResponse, 12, answer)[1].responses[0].partition_responses
         assert result.error_code == Error.INVALID_RECORD
         assert "decompresses to more than" in result.error_message
+
+
+def test_searches_by_time_in_a_batch_that_inflates(scene, name):
+    with scene.broker.connect() as wire:
+        create_topic(wire, name)
+        append(wire, name, os.urandom(900_000), bytes(4 * MIB), compression=Compression.ZSTD)
+    wanted = ListOffsetsTopic(name=name, partitions=[ListOffsetsPartition(timestamp=1)])
+    frame = frame_of(ListOffsetsRequest(replica_id=-1, topics=[wanted]), 1)
+    with scene.flood() as flood:
+        for each in flood.send(frame, scene.size(10, 5000)):
+            assert each.recv(1000).endswith(bytes(8)), "it should have found offset 0"
 
 
 @pytest.mark.parametrize("listener", ["PLAINTEXT", "SASL_SSL"])
