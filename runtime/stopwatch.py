@@ -1,6 +1,6 @@
 """Measures how long the loop's thread works on something, leaving out all of its waiting."""
 
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Coroutine, Generator
 from time import thread_time
 from types import coroutine
 from typing import Any, TypeVar
@@ -29,15 +29,14 @@ class Stopwatch:
     @coroutine
     def follow(self, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
         """Await `work`, running only while it does."""
-        step: Callable[[Any], Any] = work.send
-        value = None
+        value = thrown = None
         while True:
             try:
                 with self:
-                    waiting_for = step(value)
+                    waiting_for = work.send(value) if thrown is None else work.throw(thrown)
             except StopIteration as done:
                 return done.value
             try:
-                step, value = work.send, (yield waiting_for)
+                value, thrown = (yield waiting_for), None
             except BaseException as error:
-                step, value = work.throw, error
+                thrown = error
