@@ -7,14 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ..protocol.codec import TooManyEntries
 from ..protocol.errors import ApiError, Malformed
-from ..protocol.frames import (
-    REQUEST_HEADER,
-    SIZE,
-    FrameBuffer,
-    framed,
-    read_request_header,
-    skip_header_tags,
-)
+from ..protocol.frames import SIZE, FrameBuffer, framed
 from ..protocol.messages.fetch import FetchResponse
 from ..protocol.messages.produce import ProduceRequest
 from ..protocol.schema import Message
@@ -24,12 +17,12 @@ from ..runtime.network import BaseTransport, Receiver, Transport
 from ..runtime.outbox import WRITE_BYTES_MAX, Outbox
 from ..runtime.tasks import Task
 from ..runtime.tls import TlsFailed, TlsLayer
-from ..runtime.waiting import Signal
 from .gate import Gate
-from .handler import ANONYMOUS, Caller, CloseConnection
-from .login import Login, LoginRefused, principal_of
+from .handler import Caller, CloseConnection
+from .login import Login, LoginRefused
 from .meter import Meter
 from .router import Route
+from .session import Session
 from .turns import CHEAP_ENTRIES, ENTRIES_PER_TURN
 
 if TYPE_CHECKING:
@@ -40,8 +33,6 @@ logger = logging.getLogger(__name__)
 # While a request is in hand we read this far ahead: enough to notice that the client has gone.
 _READ_AHEAD_BYTES = 256 * 1024
 _REQUESTS_PER_TURN = 5  # Of those that arrive together, before other connections get a turn.
-_ROUTES_REMEMBERED = 24
-_REMEMBERED_CLIENT_ID_BYTES_MAX = 255
 _ENTRY_BYTES = 256  # About the most that an entry of a request takes, once it is read.
 _PARTS_PER_ENTRY = 4  # About how many parts of a reply are as much work as an entry of a request.
 _CROWDING_REPLY_BYTES = 1024 * 1024
@@ -60,20 +51,13 @@ class Connection(Receiver):
         self._connections = connections
         self._clock = connections.runtime.clock
         self._frames = FrameBuffer(connections.request_bytes_max)
-        self._principal: str | None = None
-        self._login: Login | None = None
-        if gate.security.mechanisms:
-            self._login = Login(gate.security, gate.credentials, connections.runtime.random)
+        self._session = Session(gate, connections.runtime.random, self._recognized)
+        if self._session.login is not None:
             self._frames.size_max = gate.security.settings["sasl.server.max.receive.size"]
         self._quotas = connections.quotas.stored
         self._meter = Meter(connections.quotas)
         self._muted: Timer | None = None  # While it is over a quota.
         self._muted_as_of = 0
-        # By API key, version and client id, which a client repeats in request after request.
-        self._routes: dict[tuple[int, int, bytes], tuple[Route, Caller]] = {}
-        self._has_long_client_id = False
-        self._hung_up = Signal()
-        self._connected = True
         self._refused = False  # Whatever else it has sent is dropped.
         self._in_hand = 0  # The memory of the request being handled, if there is one.
         self._writing: Task[None] | None = None  # Its task, if it is a Produce that has to wait.
@@ -91,7 +75,8 @@ class Connection(Receiver):
         self._transport = cast(Transport, transport)
         self._outbox = Outbox(self._transport)
         peer = transport.get_extra_info("peername")
-        self.host = peer[0].removeprefix("::ffff:") if peer else ""
+        self.host = self._session.host = peer[0].removeprefix("::ffff:") if peer else ""
+        self._session.tls = transport if isinstance(transport, TlsLayer) else None
         if (wait_ms := self._connections.admit(self)) is None:
             self.abort()
         elif wait_ms:
@@ -113,13 +98,11 @@ class Connection(Receiver):
         self._take_requests()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._connected = self._outbox.blocked = False
+        self._session.end()
+        self._outbox.blocked = False
         self._outbox.close()
         self._charge_replies()
         self._connections.forget(self)
-        for _, caller in self._routes.values():
-            caller.connected = False
-        self._hung_up.notify()
         if isinstance(exc, TlsFailed):
             self._connections.log_refusal(f"TLS with {self.host} failed: {exc}")
         self._unmute()  # A producer with acks=0 may send and leave.
@@ -131,7 +114,7 @@ class Connection(Receiver):
         self._transport.abort()
 
     def evict(self) -> None:
-        if self._connected:
+        if self._session.connected:
             reason = "it holds memory that others need"
             self._connections.log_refusal(f"Closing the connection from {self.host}: {reason}")
             self._outbox.discard()
@@ -150,7 +133,7 @@ class Connection(Receiver):
         """Read unless the client is ahead of us, or the broker holds too many requests."""
         waiting = self._in_hand or self._outbox.blocked or self._yielding
         frames, memory = self._frames, self._connections.memory
-        if self._refused or not (self._connected or waiting):
+        if self._refused or not (self._session.connected or waiting):
             frames.clear()
         elif frames.held:
             frames.trim()
@@ -200,11 +183,12 @@ class Connection(Receiver):
         self._take_requests()
 
     async def _serve(self, frame: bytes) -> None:
+        session = self._session
         try:
-            if self._login is not None and self._login.takes(frame, self._clock.monotonic_ms()):
-                await self._log_in(self._login, frame)
+            if session.login is not None and session.login.takes(frame, self._clock.monotonic_ms()):
+                await self._log_in(session.login, frame)
             else:
-                route, caller, correlation_id, start = self._route(frame)
+                route, caller, correlation_id, start = session.route(frame)
                 if is_metered := bool(self._quotas.values):
                     with self._meter.stopwatch:
                         request = self._read_now(route, frame, start)
@@ -227,9 +211,8 @@ class Connection(Receiver):
             logger.exception("A request from %s failed", self.host)
             self._refuse("of that failure")
         self._in_hand, self._writing = 0, None
-        if self._has_long_client_id:
-            self._has_long_client_id = False
-            self._routes.clear()
+        if session.has_long_client_id:
+            session.forget()
         if not self._taking_requests:
             self._take_requests()
 
@@ -239,7 +222,7 @@ class Connection(Receiver):
 
     async def _log_in(self, login: Login, frame: bytes) -> None:
         try:
-            reply = login.answer(frame, self._clock.monotonic_ms())
+            reply = self._session.log_in(login, frame, self._clock.monotonic_ms())
         except LoginRefused as refusal:
             # The wait makes guessing slow.
             settings = self.gate.security.settings
@@ -247,13 +230,12 @@ class Connection(Receiver):
             if refusal.reply is not None and not self._transport.is_closing():
                 self._transport.write(framed(refusal.reply))
             raise CloseConnection(refusal) from None
-        if login.is_over and self._principal is None:
-            self._principal = f"{self.gate.security.principal_type}:{login.user}"
-            self._routes.clear()
-            self._frames.size_max = self._connections.request_bytes_max
-            self._connections.recognize(self)
         if not self._transport.is_closing():
             self._transport.write(framed(reply))
+
+    def _recognized(self) -> None:
+        self._frames.size_max = self._connections.request_bytes_max
+        self._connections.recognize(self)
 
     def _read_now(self, route: Route, frame: bytes, start: int) -> Any:
         """Return None if the request is too costly for what is left of this turn of the loop."""
@@ -288,10 +270,10 @@ class Connection(Receiver):
         meter = self._meter
         meter.limit(request, caller)
         response = await meter.stopwatch.follow(_handle(route, request, caller))
-        wait_ms = meter.charge(request, size, response, caller) if self._principal else 0
+        wait_ms = meter.charge(request, size, response, caller) if self._session.principal else 0
         with meter.stopwatch:  # This is charged with its next request.
             self._reply(route, correlation_id, response)
-        if wait_ms and self._connected:
+        if wait_ms and self._session.connected:
             self._mute(wait_ms)
 
     def _mute(self, duration_ms: int) -> None:
@@ -304,42 +286,6 @@ class Connection(Receiver):
             self._muted.cancel()
             self._muted = None
         self._take_requests()
-
-    def _route(self, frame: bytes) -> tuple[Route, Caller, int, int]:
-        if len(frame) < REQUEST_HEADER.size:
-            raise Malformed("a request is shorter than its header")
-        api_key, version, correlation_id, length = REQUEST_HEADER.unpack_from(frame)
-        start = REQUEST_HEADER.size + length if length > 0 else REQUEST_HEADER.size
-        key = api_key, version, frame[REQUEST_HEADER.size : start]
-        route, caller = self._routes.get(key) or self._new_route(key, frame)
-        if route.has_header_tags:
-            start = (
-                start + 1 if frame[start : start + 1] == b"\0" else skip_header_tags(frame, start)
-            )
-        return route, caller, correlation_id, start
-
-    def _new_route(self, key: tuple[int, int, bytes], frame: bytes) -> tuple[Route, Caller]:
-        header = read_request_header(frame)
-        route = self.gate.router.route(header.api_key, header.version)
-        if self._principal is None and self._login is None:
-            tls = self._transport if isinstance(self._transport, TlsLayer) else None
-            self._principal = principal_of(tls and tls.peer_certificate, self.gate.security.rules)
-            self._connections.recognize(self)
-        caller = Caller(
-            principal=self._principal or ANONYMOUS,
-            host=self.host,
-            listener=self.gate.name,
-            client_id=header.client_id,
-            version=header.version,
-            authorizer=route.authorizer,
-            connected=self._connected,
-            hung_up=self._hung_up,
-        )
-        if len(self._routes) >= _ROUTES_REMEMBERED:
-            self._routes.clear()
-        self._has_long_client_id = len(key[2]) > _REMEMBERED_CLIENT_ID_BYTES_MAX
-        found = self._routes[key] = route, caller
-        return found
 
     def _reply(self, route: Route, correlation_id: int, response: Message | None) -> None:
         if response is None or self._transport.is_closing():
@@ -359,10 +305,8 @@ class Connection(Receiver):
                 self._connections.turns.spend(entries, on=route.name)
         if self._outbox.blocked:
             self._charge_replies()
-            if (
-                self._outbox.size_bytes > _CROWDING_REPLY_BYTES
-            ):  # Let it drain before more are made.
-                self._connections.turns.crowd(route.name)
+            if self._outbox.size_bytes > _CROWDING_REPLY_BYTES:
+                self._connections.turns.crowd(route.name)  # Let it drain before more are made.
 
     def _charge_replies(self) -> None:
         before, self._reply_bytes_held = self._reply_bytes_held, 0
@@ -381,6 +325,6 @@ async def _handle(route: Route, request: Any, caller: Caller) -> Message | None:
     try:
         return await route.function(request, caller, *route.services)
     except ApiError as error:
-        if "error_code" not in (response_type := request.response_type()).__slots__:
-            raise CloseConnection(f"its request is refused: {error}") from None
-        return response_type(error_code=error.code)
+        if "error_code" in (response_type := request.response_type()).__slots__:
+            return response_type(error_code=error.code)
+        return route.refusal(request, error)

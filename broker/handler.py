@@ -9,8 +9,8 @@ After the request and its caller, a handler is given the services that its annot
 and can reach nothing else. It runs at once, and becomes a task only if it has to wait. That
 task outlives the caller's connection, so a disconnect never leaves a change half made.
 
-To refuse a whole request it may raise `ApiError`. That becomes the response's own error code or,
-where the response has none, closes the connection.
+To refuse a whole request it may raise `ApiError`. That becomes the response's own error code.
+Where the response has none, the handler's `refusal` answers, or else the connection is closed.
 
 Each says how it is authorized. `needs` are rights on the cluster, or on the request's `group_id`
 or `transactional_id`: the router checks them, and without them the handler never runs. `checks`
@@ -109,6 +109,8 @@ class Handler(NamedTuple):
 
 def refusal_on_top(request: Request[M], error: ApiError) -> M:
     response: Any = request.response_type()()
+    if not hasattr(response, "error_code"):
+        raise CloseConnection(f"its request is refused: {error}")
     response.error_code = error.code
     if hasattr(response, "error_message"):
         response.error_message = error.message

@@ -11,7 +11,7 @@ from ..protocol.frames import response_header_tags
 from ..protocol.messages.api_versions import ApiVersionsRequest
 from ..protocol.schema import Message
 from .authorizer import Authorizer
-from .handler import Caller, CloseConnection, Handler, HandlerFunction
+from .handler import Caller, CloseConnection, Handler, HandlerFunction, Refusal
 
 # The field of a request that names the resource of its `needs`.
 _NAMED_BY = {Resource.GROUP: "group_id", Resource.TRANSACTIONAL_ID: "transactional_id"}
@@ -23,6 +23,7 @@ class Route(NamedTuple):
     name: str
     function: HandlerFunction
     services: tuple[object, ...]
+    refusal: Refusal
     read: Reader[Any]
     write: Writer[Any]
     has_header_tags: bool
@@ -61,6 +62,7 @@ class Router:
             name=f"{name} v{version}",
             function=partial(_guarded, handler) if is_guarded else handler.function,
             services=self._services[api_key],
+            refusal=handler.refusal,
             read=reader(request_type, version),
             write=writer(response_type, version),
             has_header_tags=version in request_type.FLEXIBLE,

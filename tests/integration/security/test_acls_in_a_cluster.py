@@ -13,8 +13,9 @@ from support.acls import (
     describe_acls,
     guard,
     try_to_create,
+    try_to_delete,
 )
-from support.cluster import Cluster
+from support.cluster import COMBINED, Cluster
 from support.requests import batch_of, creatable, create_topic, produce, topic_metadata
 from support.security import AUTHORIZER
 from support.transactions import V2, Transactor, coordinator_of, read_committed
@@ -68,6 +69,16 @@ def test_a_cluster_forms_commits_a_transaction_and_restarts(server_type, tmp_pat
             errors = {each.name: each.error_code for each in results}
             assert errors == {"orders": Error.TOPIC_ALREADY_EXISTS, "other": DENIED}
         assert "Traceback" not in cluster.logs()
+
+
+def test_a_standby_controller_sends_a_change_of_acls_elsewhere(server_type, tmp_path):
+    cluster = Cluster(server_type, tmp_path, (COMBINED,) * 2)
+    for node in cluster.nodes.values():
+        guard(node)
+    acl = allow("ann", r.READ_TOPIC, "orders")
+    with cluster, connect(cluster[3 - cluster.quorum().leader_id], controller=True) as standby:
+        assert try_to_create(standby, acl) == [Error.NOT_CONTROLLER]
+        assert try_to_delete(standby, acl) == [(Error.NOT_CONTROLLER, set())]
 
 
 def test_acls_come_back_from_a_snapshot_and_close_only_what_they_cover(server_type, tmp_path):
