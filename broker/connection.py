@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# While a request is in hand we read this far ahead: enough to notice that the client has gone.
+# While a request is in hand, or a quota is waited out, we read this far ahead: enough to notice
+# that the client has gone.
 _READ_AHEAD_BYTES = 256 * 1024
 _REQUESTS_PER_TURN = 5  # Of those that arrive together, before other connections get a turn.
 _ENTRY_BYTES = 256  # About the most that an entry of a request takes, once it is read.
@@ -74,8 +75,10 @@ class Connection(Receiver):
     def connection_made(self, transport: BaseTransport) -> None:
         self._transport = cast(Transport, transport)
         self._outbox = Outbox(self._transport)
-        peer = transport.get_extra_info("peername")
-        self.host = self._session.host = peer[0].removeprefix("::ffff:") if peer else ""
+        if not (peer := transport.get_extra_info("peername")):
+            self.abort()  # It has reset already, and no rule about its address could be applied.
+            return
+        self.host = self._session.host = peer[0].removeprefix("::ffff:")
         self._session.tls = transport if isinstance(transport, TlsLayer) else None
         if (wait_ms := self._connections.admit(self)) is None:
             self.abort()
@@ -99,6 +102,7 @@ class Connection(Receiver):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._session.end()
+        self._meter.leave()
         self._outbox.blocked = False
         self._outbox.close()
         self._charge_replies()
@@ -140,9 +144,7 @@ class Connection(Receiver):
         if (held := frames.held + self._in_hand) != self._bytes_held:
             before, self._bytes_held = self._bytes_held, held
             memory.charge(self, before, held)
-        if self._muted is not None:
-            read = False
-        elif waiting:
+        if waiting or self._muted is not None:
             read = frames.held < _READ_AHEAD_BYTES
         else:
             read = not frames.held or memory.may_grow(self, frames.awaited)
@@ -268,7 +270,7 @@ class Connection(Receiver):
         self, route: Route, correlation_id: int, request: Message, size: int, caller: Caller
     ) -> None:
         meter = self._meter
-        meter.limit(request, caller)
+        await meter.admit(request, caller)
         response = await meter.stopwatch.follow(_handle(route, request, caller))
         wait_ms = meter.charge(request, size, response, caller) if self._session.principal else 0
         with meter.stopwatch:  # This is charged with its next request.

@@ -52,6 +52,7 @@ class Caller:
     version: int
     authorizer: Authorizer | None  # None allows everything: there is none, or we call ourselves.
     is_forwarded: bool = False
+    is_over_quota: bool = False  # Its fetch is to get no records.
     connected: bool = True
     hung_up: Signal  # A handler that only reads may stop waiting at this.
 

@@ -5,8 +5,10 @@ from typing import Generic, TypeVar
 
 H = TypeVar("H")
 
-# Closing a connection that holds less would gain little, and waiting consumers hold less.
+# Closing a connection that holds less would gain little.
 _SLIGHT_BYTES = 8 * 1024
+# A waiting consumer holds less, and frees nothing for a while through no fault of its own.
+_MODEST_BYTES = 256 * 1024
 # A request in hand outlives its connection, mostly by a few turns of the loop. This much of such
 # memory counts as free already, so that others are not closed for it too.
 _LEAVING_BYTES_MAX = 64 * 1024 * 1024
@@ -15,7 +17,8 @@ _LEAVING_BYTES_MAX = 64 * 1024 * 1024
 class Ledger(Generic[H]):
     """Over the ceiling, whoever has gone longest without freeing anything is evicted first.
 
-    A client that keeps up is always among the latest, however many others have stalled.
+    A client that keeps up is always among the latest, however many others have stalled. Modest
+    holders are passed over, unless together they hold a quarter of the ceiling.
     """
 
     def __init__(self, ceiling_bytes: float, evict: Callable[[H], None]) -> None:
@@ -23,6 +26,7 @@ class Ledger(Generic[H]):
         self._ceiling_bytes = ceiling_bytes
         self._evict = evict
         self._large: dict[H, int] = {}  # The next to be evicted comes first.
+        self._modest = 0  # What those of them hold that are modest.
         self._evicted: dict[H, int] = {}
         self._leaving = 0
         self._evicting = False
@@ -35,21 +39,36 @@ class Ledger(Generic[H]):
             if after:
                 self._evicted[holder] = after
             return
-        if after <= before:
-            self._large.pop(holder, None)
+        if before > _SLIGHT_BYTES:
+            self._modest -= _if_modest(before)
+            if after <= before:
+                del self._large[holder]
         if after > _SLIGHT_BYTES:
             self._large[holder] = after
+            self._modest += _if_modest(after)
         if self.held > self._ceiling_bytes and not self._evicting:
             self._make_room()
 
     def _make_room(self) -> None:
         self._evicting = True
         while self._large:
-            holder, size = next(iter(self._large.items()))
-            staying = self.held - min(self._leaving, _LEAVING_BYTES_MAX)
-            if staying <= self._ceiling_bytes or size == self.held:  # Alone, it harms nobody.
+            if self.held - min(self._leaving, _LEAVING_BYTES_MAX) <= self._ceiling_bytes:
                 break
+            holder, size = self._next_to_go()
+            if size == self.held:  # Alone, it harms nobody.
+                break
+            self._modest -= _if_modest(size)
             self._evicted[holder] = self._large.pop(holder)
             self._leaving += size
             self._evict(holder)
         self._evicting = False
+
+    def _next_to_go(self) -> tuple[H, int]:
+        oldest = next(iter(self._large.items()))
+        if self._modest > self._ceiling_bytes / 4:
+            return oldest
+        return next((each for each in self._large.items() if each[1] > _MODEST_BYTES), oldest)
+
+
+def _if_modest(size: int) -> int:
+    return size if size <= _MODEST_BYTES else 0

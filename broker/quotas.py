@@ -1,6 +1,6 @@
 """Which quota a client is under, and how long it must wait once it has used more.
 
-Each quota is a bucket of credit that refills at its rate. A request is always served, and may
+Each quota is a bucket of credit that refills at its rate. A request is served whole, and may
 leave the bucket in debt. The client then waits until the debt would be paid.
 """
 
@@ -19,10 +19,11 @@ BUCKETS_MAX = 50_000  # The one that has been idle for longest makes room.
 
 
 class Bucket:
-    __slots__ = ("_credit", "_filled_ms", "_saved_s", "rate")
+    __slots__ = ("_credit", "_filled_ms", "_saved_s", "rate", "skipped_until_ms")
 
     def __init__(self, rate: float, now_ms: int, *, first_s: int, saved_s: int) -> None:
         self.rate = rate
+        self.skipped_until_ms = now_ms  # The end of a wait that a client hung up on.
         self._credit = rate * first_s
         self._filled_ms = now_ms
         self._saved_s = saved_s

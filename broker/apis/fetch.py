@@ -129,10 +129,10 @@ def _answer(
             aborted_transactions=aborted,
             records=b"",
         )
-        if fetcher_of(request).replica_id < 0:
-            _answer_consumer(attempt, leader, asked, data)
-        else:
+        if fetcher_of(request).replica_id >= 0:
             _answer_follower(attempt, leader, request, wanted, data)
+        elif not caller.is_over_quota:
+            _answer_consumer(attempt, leader, asked, data)
         return data
     except ApiError as error:
         code = error.code

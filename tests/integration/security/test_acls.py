@@ -1,5 +1,8 @@
 """The rules by which ACLs decide, the requests that manage them, and rights that come and go."""
 
+import signal
+import socket
+import struct
 from contextlib import closing
 
 import confluent_kafka
@@ -24,6 +27,9 @@ from ottla.protocol.messages.delete_topics import DeleteTopicsRequest, DeleteTop
 from ottla.protocol.messages.fetch import FetchRequest
 from ottla.protocol.messages.init_producer_id import InitProducerIdRequest
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
+from ottla.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
+from ottla.protocol.messages.sasl_handshake import SaslHandshakeRequest
+from ottla.protocol.sasl.plain import plain_token
 from support.acls import (
     allow,
     client_settings,
@@ -52,9 +58,11 @@ from support.requests import (
     produce_request,
     topic_metadata,
 )
+from support.security import password_of
 from support.tools import run_java
 from support.transactions import V2, Transactor, wait_for_transactions
 from support.waiting import wait_until
+from support.wire import Wire
 
 DENIED = Error.TOPIC_AUTHORIZATION_FAILED
 ALL_OF_TOPIC = Access(Operation.ALL, Resource.TOPIC)
@@ -244,6 +252,25 @@ def test_a_forwarded_request_is_judged_by_its_clients_address(server, admin, nam
             errors = {each.name: each.error_code for each in wire.call(request).topics}
         assert errors == {name: expected, f"{name}-2": DENIED}
     assert topic_metadata(admin, f"{name}-2").error_code == Error.UNKNOWN_TOPIC_OR_PARTITION
+
+
+@pytest.mark.ottla_only("Kafka's socket remembers its peer")
+def test_a_denied_address_gains_nothing_by_resetting_before_it_is_accepted(server, admin, name):
+    topic = create_topic(admin, name)
+    denial = deny("ann", r.WRITE_TOPIC, name, host="127.0.0.1")
+    create_acls(admin, allow("ann", r.WRITE_TOPIC, name), denial)
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        with Wire(server.port) as wire:
+            wire.send(SaslHandshakeRequest(mechanism="PLAIN"))
+            wire.send(SaslAuthenticateRequest(auth_bytes=plain_token("ann", password_of("ann"))))
+            wire.send(produce_request(topic, batch_of(b"denied")))
+            wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    with connect(server) as later:
+        append(later, topic, b"allowed")
+        assert offset_range(later, topic) == (0, 1)
 
 
 def test_asking_for_a_topic_creates_it_only_for_one_who_may(admin, ann, name):

@@ -14,7 +14,14 @@ from ottla.protocol.messages.describe_client_quotas import (
 )
 from ottla.protocol.messages.fetch import FetchRequest
 from ottla.protocol.messages.metadata import MetadataRequest
-from support.requests import append, batch_of, create_topic, fetch_topic, produce_request
+from support.requests import (
+    append,
+    batch_of,
+    create_topic,
+    fetch_topic,
+    offset_range,
+    produce_request,
+)
 from support.security import set_quota
 from support.waiting import wait_until
 
@@ -88,6 +95,31 @@ def test_a_consumer_over_its_quota_is_told_to_wait(secured, admin, quota, name):
     assert throttle_of(secured, produce_request(topic, BATCH), "bob", name) == 0
 
 
+def test_a_new_connection_fetches_nothing_while_its_quota_is_in_debt(secured, admin, quota, name):
+    append(admin, topic := create_topic(admin, name), bytes(500_000))
+    request = FetchRequest(topics=[fetch_topic(topic, {0: 0})])
+    quota({"client-id": name}, consumer_byte_rate=1000.0)
+    with secured.connect("PLAINTEXT", client_id=name) as one:
+        assert one.call(request).throttle_time_ms
+    with secured.connect("PLAINTEXT", client_id=name) as other:
+        response = other.call(request)
+    assert response.throttle_time_ms > 400_000
+    assert not any(each.records for t in response.responses for each in t.partitions)
+
+
+@pytest.mark.ottla_only("on Kafka, a producer escapes its wait by connecting again")
+def test_a_producer_that_hangs_up_on_its_wait_finds_it_on_its_return(secured, admin, quota, name):
+    request = produce_request(topic := create_topic(admin, name), BATCH)
+    quota({"client-id": name}, producer_byte_rate=1000.0)
+    assert throttle_of(secured, request, "alice", name) > 400_000
+    with secured.connect("SASL_PLAINTEXT", "alice", client_id=name) as wire:
+        wire.send(request)
+        assert not wire.has_answer(within=0.2)
+        assert offset_range(admin, topic) == (0, 1)
+        assert set_quota(admin, {"client-id": name}, producer_byte_rate=None) == Error.NONE
+        assert wire.receive().responses[0].partition_responses[0].base_offset == 1
+
+
 def test_request_time_is_throttled_by_at_most_a_window(secured, quota, name):
     quota({"client-id": name}, request_percentage=0.00001)
     with secured.connect("PLAINTEXT", client_id=name) as wire:
@@ -100,7 +132,9 @@ def test_the_most_exact_quota_applies_and_a_users_clients_share_one(secured, adm
     quota({"user": "bob"}, producer_byte_rate=1e9)
     assert throttle_of(secured, request, "bob", name) == 0
     quota({"user": None}, producer_byte_rate=2000.0)
-    first, second = (throttle_of(secured, request, "alice", each) for each in (name, "other"))
+    with secured.connect("SASL_PLAINTEXT", "alice", client_id=name) as wire:
+        first = wire.call(request).throttle_time_ms
+        second = throttle_of(secured, request, "alice", "other")
     assert 200_000 < first < 260_000 < second
 
 

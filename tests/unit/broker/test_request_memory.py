@@ -57,6 +57,18 @@ def test_over_the_ceiling_whoever_has_stalled_longest_goes():
     assert evicted == ["stalled"]
 
 
+def test_modest_holders_are_passed_over_until_they_are_many():
+    evicted = []
+    ledger = Ledger(4 * MIB, evicted.append)
+    ledger.charge("consumer", 0, MIB // 8)
+    for holder in range(4):
+        ledger.charge(holder, 0, MIB)
+    assert evicted == [0]
+    for holder in range(4, 12):
+        ledger.charge(holder, 0, MIB // 8)
+    assert evicted == [0, "consumer"]
+
+
 def test_what_the_evicted_go_on_holding_is_bounded_too():
     evicted = []
     ledger = Ledger(10 * MIB, evicted.append)
