@@ -113,8 +113,9 @@ class Disk(Protocol):
 
     async def sync_directory(self, directory: Path) -> None: ...
 
-    async def make_directory(self, directory: Path) -> None:
-        """Make a directory and its parents, if they are missing."""
+    async def make_directory(self, directory: Path, *, private: bool = False) -> None:
+        """Make a directory and its parents, if they are missing. A `private` one, new or not, is
+        shut to all but its owner and group."""
         ...
 
     async def rename(self, source: Path, target: Path) -> None: ...

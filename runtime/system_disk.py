@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import shutil
+import stat
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
@@ -50,8 +51,8 @@ class SystemDisk:
     async def sync_directory(self, directory: Path) -> None:
         await self.sync(directory)
 
-    async def make_directory(self, directory: Path) -> None:
-        await _on(self._writers, lambda: directory.mkdir(parents=True, exist_ok=True))
+    async def make_directory(self, directory: Path, *, private: bool = False) -> None:
+        await _on(self._writers, _make_directory, directory, private)
 
     async def rename(self, source: Path, target: Path) -> None:
         await _on(self._writers, os.rename, source, target)
@@ -78,6 +79,13 @@ def _listing(directory: Path) -> dict[str, int | None]:
             with suppress(FileNotFoundError):
                 found[entry.name] = None if entry.is_dir() else entry.stat().st_size
     return found
+
+
+def _make_directory(directory: Path, private: bool) -> None:
+    directory.mkdir(parents=True, exist_ok=True)
+    if private:
+        with suppress(OSError):  # It is another user's, or its file system has no modes.
+            directory.chmod(directory.stat().st_mode & ~stat.S_IRWXO)
 
 
 def _read(path: Path, last_bytes: int | None) -> bytes | None:

@@ -33,14 +33,14 @@ Change = ScramCredentialDeletion | ScramCredentialUpsertion
 def first_users(
     users: ScramUsers, wanted: Sequence[UserScramCredentialRecord]
 ) -> Sequence[MetadataRecord]:
-    """Only while there are none, so that a restart undoes no change that was made since."""
-    if not users.credentials:
+    """Only if there never were any, so that a restart undoes no change that was made since."""
+    if not users.has_had_any:
         return wanted
     if names := {
         each.name for each in wanted if (each.name, each.mechanism) not in users.credentials
     }:
         logger.warning(
-            "The cluster has users already, so %s does not add %s. `ottla user` does.",
+            "The cluster has had users, so %s does not add %s. `ottla user` does.",
             *(SETTING, ", ".join(map(repr, sorted(names)))),
         )
     return ()

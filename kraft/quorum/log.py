@@ -41,7 +41,7 @@ class MetadataLog:
         self._config = config
 
     async def open(self, *, only_copy: bool) -> None:
-        await self._disk.make_directory(self.directory)
+        await self._disk.make_directory(self.directory, private=True)  # It has users' keys.
         # What the last process wrote may be only in the page cache, and we are about to rely on it.
         for directory in self.directory, self.directory.parent:
             await self._disk.sync_directory(directory)

@@ -125,6 +125,25 @@ def test_users_and_quotas_outlive_a_snapshot_and_the_first_users_are_made_once(s
         assert wait_until(lambda: wire.call(request).throttle_time_ms)
 
 
+@pytest.mark.ottla_only("Kafka takes its first users only when it is formatted")
+def test_the_first_user_stays_deleted_though_it_was_the_last(start_secured):
+    first = {"ottla.scram.initial.users": "SCRAM-SHA-512=[name=first,password=pw]"}
+    node = start_secured(first | {"metadata.log.max.record.bytes.between.snapshots": 1})
+    assert alter(node, deletion("first")) == {"first": Error.NONE}
+    with node.connect("PLAINTEXT") as wire:
+        create_topic(wire, "afterwards")
+    metadata = node.server.data_dir / "__cluster_metadata-0"
+    wait_until(
+        lambda: any(b"afterwards" in it.read_bytes() for it in metadata.glob("*.checkpoint"))
+    )
+    node.server.stop()
+    metadata.chmod(0o755)
+    node.server.start()
+
+    assert not gets_in(node, "first", "pw")
+    assert metadata.stat().st_mode & 0o777 == 0o750
+
+
 @pytest.mark.ottla_only("Kafka's controller always has a listener that others can use")
 @pytest.mark.needs_linux("it finds a process's ports in /proc")
 def test_a_lone_secured_node_needs_no_user_of_its_own_and_keeps_its_controller_shut(

@@ -148,7 +148,7 @@ class SimulatedDisk:
         changes = list(node.changes)
         await self._later(lambda: node.persist(changes), self.sync_ms)
 
-    async def make_directory(self, directory):
+    async def make_directory(self, directory, *, private=False):
         def make():
             for path in [*reversed(directory.parents), directory]:
                 if self.find(path) is None:
