@@ -1,6 +1,7 @@
 """Decides who may do what, from the committed ACLs, by the rules of Kafka's StandardAuthorizer."""
 
 import logging
+import re
 from collections.abc import Iterable
 from ipaddress import ip_address
 
@@ -15,7 +16,6 @@ from .security import itself
 
 logger = logging.getLogger(__name__)
 
-STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 NO_AUTHORIZER = ApiError(Error.SECURITY_DISABLED, "This node has no authorizer.")
 
 # Allowing any of these allows the key too. Denying one denies only itself.
@@ -33,7 +33,7 @@ def super_users(settings: Settings) -> frozenset[str]:
     """Semicolons part them, since a certificate's name has commas. Raises `InvalidSetting`."""
     users = [each.strip() for each in (settings["super.users"] or "").split(";")]
     for user in users:
-        if user and ":" not in user:
+        if user and (":" not in user or re.search(r"^(user|USER):|[, ]User:", user)):
             raise BROKER_SETTINGS["super.users"].invalid(user, "it must be like User:ann;User:bob")
     return frozenset(filter(None, users))
 

@@ -3,22 +3,21 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
+from ..protocol.acls import STANDARD_AUTHORIZER
 from ..protocol.settings.broker import BROKER_SETTINGS
-from ..protocol.settings.definition import NO_EFFECT, InvalidSetting
+from ..protocol.settings.definition import InvalidSetting
 from ..protocol.settings.group import check_group_defaults
 from ..protocol.settings.layers import Settings
 from ..protocol.settings.resources import Source
-from ..protocol.settings.topic import BROKER_SYNONYMS
 from ..runtime.network import Address
 from .admission import caps_by_host
-from .authorizer import STANDARD_AUTHORIZER, super_users
+from .authorizer import super_users
+from .names import check_names, unprefixed
 from .node_security import NodeSecurity
 from .quorum_config import read_quorum
-from .security import PER_LISTENER, PREFIX
 
 # These stand under the user's settings, unless those are a whole Kafka configuration.
 _ONE_MACHINE = {"group.initial.rebalance.delay.ms": "0"}
@@ -37,7 +36,6 @@ _REFUSED: Mapping[str, tuple[str, ...]] = {
     "remote.log.storage.system.enable": ("false",),
     "zookeeper.connect": (),
 }
-_UNUSED_PREFIXES = ("rlmm.config.", "rsm.config.")
 WILDCARD_HOSTS = ("", "0.0.0.0", "::")
 
 
@@ -76,8 +74,9 @@ def configure(
 ) -> NodeConfig:
     """Raises `InvalidSetting` for the first setting that the node could not honour."""
     static = dict(given) if "process.roles" in given else {**_ONE_MACHINE, **given}
+    check_names(given)
     for name, text in static.items():
-        honoured = _REFUSED.get(_unprefixed(name))
+        honoured = _REFUSED.get(unprefixed(name))
         if honoured is not None and text.lower() not in ("", *map(str.lower, honoured)):
             raise InvalidSetting(f"{name} is set, and Ottla cannot honour it")
         if name in BROKER_SETTINGS:
@@ -107,7 +106,11 @@ def configure(
         )
     check_group_defaults(settings)
     super_users(settings)
-    caps_by_host(settings["max.connections.per.ip.overrides"])
+    caps = caps_by_host(settings["max.connections.per.ip.overrides"])
+    if not caps and not settings["max.connections.per.ip"]:
+        raise InvalidSetting(
+            "max.connections.per.ip is 0 with no overrides, so nobody could connect"
+        )
     log_dirs = _directories(settings)
     metadata_dir = settings["metadata.log.dir"]
     static |= {"node.id": str(node_id), "broker.id": str(node_id)}
@@ -136,35 +139,6 @@ def configure(
         log_dirs=log_dirs,
         metadata_dir=_directory(metadata_dir) if metadata_dir else log_dirs[0],
     )
-
-
-def has_no_effect(name: str) -> bool:
-    if name.startswith(PREFIX):
-        return _unprefixed(name) not in PER_LISTENER
-    if name in BROKER_SETTINGS:
-        return BROKER_SETTINGS[name].doc.endswith(NO_EFFECT)
-    return name.startswith(_UNUSED_PREFIXES)
-
-
-def notices(given: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """Return the names that have no effect here, and a warning for each that is unknown."""
-    unused, warnings = [], []
-    for name in given:
-        if has_no_effect(name):
-            unused.append(name)
-        elif name.startswith(PREFIX):
-            if not _names_a_listener(name, given):
-                warnings.append(f"Ignoring {name!r}, since no listener has that name.")
-        elif name in BROKER_SETTINGS:
-            continue
-        elif name in BROKER_SYNONYMS:
-            default = f"For all topics, set {BROKER_SYNONYMS[name][0]}."
-            warnings.append(f"Ignoring {name!r}, which is a topic setting. {default}")
-        else:
-            near = get_close_matches(name, BROKER_SETTINGS, 1, 0.7)
-            hint = f" Did you mean {near[0]}?" if near else ""
-            warnings.append(f"Ignoring the unknown setting {name!r}.{hint}")
-    return unused, warnings
 
 
 def with_port(given: Mapping[str, str], port: int) -> dict[str, str]:
@@ -248,18 +222,6 @@ def _check_inter_broker_protocol(
             raise setting.invalid(
                 asked, f"other brokers would use listener {name}, which is {used}"
             )
-
-
-def _unprefixed(name: str) -> str:
-    """The setting that `listener.name.LISTENER.[MECHANISM.]SETTING` is about."""
-    return re.sub(r"(?i)^listener\.name\.[^.]*\.((plain|scram-sha-\d+)\.)?", "", name)
-
-
-def _names_a_listener(setting: str, given: Mapping[str, str]) -> bool:
-    """Its own, or one of other nodes' that it connects to."""
-    sources = "listeners", "controller.listener.names", "listener.security.protocol.map"
-    words = re.findall(r"[\w-]+", " ".join(given.get(each, "") for each in sources).upper())
-    return setting.split(".")[2].upper() in words
 
 
 def _check_advertised(advertised: Mapping[str, Endpoint], listeners: tuple[Endpoint, ...]) -> None:

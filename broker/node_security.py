@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from ipaddress import ip_address
 from typing import NoReturn
 
 from ..client.connection import Disconnected
 from ..client.security import PLAINTEXT, Security, SecurityProtocol
 from ..kraft.metadata.image import BrokerRegistration
+from ..protocol.der import Certificate
 from ..protocol.sasl import initial_users
 from ..protocol.sasl.initial_users import InitialUser
 from ..protocol.sasl.plain import PLAIN
@@ -15,7 +17,7 @@ from ..protocol.sasl.scram import MECHANISMS
 from ..protocol.settings.definition import InvalidSetting, split_list
 from ..protocol.settings.layers import Settings
 from ..protocol.settings.resources import Source
-from ..runtime.certificates import Certificates, Unusable
+from ..runtime.certificates import Certificates, Pem, Unusable
 from ..runtime.environment import Runtime, SystemRandom
 from ..runtime.network import Address
 from .security import as_client, as_server, private_listener
@@ -104,13 +106,23 @@ class NodeSecurity:
         return f"Listener {name} is open beyond this machine, at {address}, and {risk}"
 
     async def reload_certificates(self, runtime: Runtime) -> NoReturn:
+        def check(source: Pem, certificate: bytes) -> None:
+            expiry = Certificate.read(certificate).expiry
+            if 1000 * expiry.timestamp() < runtime.clock.wall_ms():
+                raise Unusable(f"the certificate in {source} expired on {expiry:%Y-%m-%d}")
+
         troubles: dict[Certificates, str] = {}
+        for certificates in filter(None, (each.tls for each in self.listeners.values())):
+            try:
+                certificates.inspect(check)
+            except Unusable as error:
+                logger.warning("Clients will refuse this node: %s", error)
         while True:
             await runtime.clock.sleep(_RELOAD_MS)
             for certificates in list(self.certificates()):
                 settings = certificates.settings
                 try:
-                    if await runtime.offload(certificates.reload):
+                    if await runtime.offload(partial(certificates.reload, check)):
                         logger.info("Read %s again", settings.chain or settings.trusted)
                     troubles.pop(certificates, None)
                 except Unusable as error:

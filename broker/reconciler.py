@@ -13,7 +13,8 @@ from ..replication.replicas import Replicas
 from ..runtime.clock import Clock
 from ..storage.config import LogConfig
 from ..transactions.coordinator import TransactionCoordinator
-from .config import NodeConfig, has_no_effect
+from .config import NodeConfig
+from .names import has_no_effect
 
 logger = logging.getLogger(__name__)
 

@@ -70,10 +70,11 @@ def as_server(static: Mapping[str, str], name: str, protocol: SecurityProtocol) 
         )
         if not protocol.has_tls:
             return listener
-        # As in Kafka, SASL_SSL does not inherit a demand that was meant for an SSL listener.
-        demand = (own if protocol.has_sasl else values).get("ssl.client.auth", "none")
-        if (verify := _CLIENT_AUTH.get(demand.strip().lower())) is None:
+        if (verify := _CLIENT_AUTH.get(settings["ssl.client.auth"].strip().lower())) is None:
             raise InvalidSetting(f"ssl.client.auth must be one of {', '.join(_CLIENT_AUTH)}")
+        # As in Kafka, SASL_SSL does not inherit a demand that was meant for an SSL listener.
+        if protocol.has_sasl and "ssl.client.auth" not in own:
+            verify = VerifyMode.CERT_NONE
         rules = MappingRules(settings["ssl.principal.mapping.rules"])
         return replace(listener, tls=certificates(_kafkas(values), verify), rules=rules)
 

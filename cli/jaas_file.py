@@ -19,7 +19,8 @@ _SERVER = "KafkaServer"
 
 def jaas_settings(given: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
     """The file's logins, as the settings of each SASL listener. Those in `given` beat them."""
-    if not (named := _OPTION.findall(variables.get("KAFKA_OPTS", ""))):
+    named, listeners = _OPTION.findall(variables.get("KAFKA_OPTS", "")), _sasl_listeners(given)
+    if not named or not listeners:  # The variable may be there for Kafka's tools.
         return {}
     source = f"the JAAS file in KAFKA_OPTS ({named[-1]})"
     try:
@@ -28,7 +29,7 @@ def jaas_settings(given: Mapping[str, str], variables: Mapping[str, str]) -> dic
         raise CommandFailed(f"the JAAS file in KAFKA_OPTS: {error}") from None
     enabled = given.get("sasl.enabled.mechanisms", "")
     found: dict[str, str] = {}
-    for listener in _sasl_listeners(given):
+    for listener in listeners:
         if (body := sections.get(f"{listener}.{_SERVER}", sections.get(_SERVER))) is None:
             continue
         prefix = f"listener.name.{listener}."

@@ -16,6 +16,7 @@ import typer
 from .. import __version__
 from ..broker.config import NodeConfig, configure, with_port
 from ..broker.forwarding import new_topic
+from ..broker.names import with_misspellings
 from ..broker.node import Node
 from ..protocol.errors import ApiError, Error
 from ..protocol.settings.definition import InvalidSetting
@@ -74,7 +75,7 @@ def serve(
         typer.Option(
             "--add-scram",
             metavar="USER",
-            help=r"A first user, as 'SCRAM-SHA-256=\[name=admin,password=secret]'.",
+            help=r"A first SASL user, as 'SCRAM-SHA-256=\[name=admin,password=secret]'.",
         ),
     ] = None,
     # A node of --brokers. Its orders are a line of JSON on stdin, and it stops when that closes.
@@ -124,7 +125,8 @@ def serve(
     except InvariantViolation:
         raise  # A bug of ours, and its traceback is the report.
     except (InvalidSetting, Fatal, StorageError, OSError) as error:
-        raise CommandFailed(printable(with_variables(str(error), os.environ))) from None
+        message = with_misspellings(str(error), given)
+        raise CommandFailed(printable(with_variables(message, os.environ))) from None
 
 
 async def _run(
@@ -195,7 +197,7 @@ def _announce(node: Node, given: dict[str, str]) -> None:
     )
     if node.broker and {each.address for each in node.advertised} != set(node.listening):
         logger.info("Clients are told to use %s", ", ".join(map(str, node.advertised)))
-    log_security(node.config)
+    log_security(node)
     announce_ready(addresses_of(node))
 
 
@@ -210,5 +212,5 @@ def _parse_topic(text: str) -> tuple[str, int]:
 def _parse_setting(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
-        raise CommandFailed(f"--set {text!r} is not KEY=VALUE")
+        raise CommandFailed("a --set is not KEY=VALUE")  # It may be a password.
     return name.strip(), value.strip()

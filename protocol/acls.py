@@ -11,6 +11,7 @@ MATCH = 2  # As a filter's kind of pattern: all that apply to the resource that 
 WILDCARD = "*"  # As a literal name, or as a host.
 EVERYONE = "User:*"
 CLUSTER_NAME = "kafka-cluster"
+STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 
 
 class Operation(IntEnum):

@@ -17,6 +17,7 @@ REQUEST_HEADER = struct.Struct(">hhih")
 
 _API_VERSIONS_KEY = 18
 _HEADER_TAGS_MAX = 64
+_CLIENT_ID_BYTES_MAX = 0x7FFF
 
 
 class RequestHeader(NamedTuple):
@@ -36,6 +37,8 @@ def read_request_header(data: bytes) -> RequestHeader:
     if end > len(data):
         raise Malformed("the client id runs past the end of the request")
     client_id = data[REQUEST_HEADER.size : end].decode("utf-8", "replace")
+    if len(client_id.encode()) > _CLIENT_ID_BYTES_MAX:  # We could neither forward nor store it.
+        raise Malformed("the client id is long, and not UTF-8")
     return RequestHeader(key, version, correlation_id, client_id, end)
 
 

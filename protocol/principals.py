@@ -1,9 +1,8 @@
 """The user that a client certificate stands for, spelt as in Java so that ACLs carry over."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
 
+from .der import Certificate, Element, elements
 from .settings.definition import InvalidSetting
 
 _KEYWORDS = {
@@ -18,26 +17,15 @@ _KEYWORDS = {
     "0.9.2342.19200300.100.1.25": "DC",
 }
 _ENCODINGS = {0x0C: "utf-8", 0x13: "ascii", 0x14: "latin-1", 0x16: "ascii", 0x1E: "utf-16-be"}
-_VERSION_TAG = 0xA0
 _RULE = re.compile(r"\s*(?:DEFAULT|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?))\s*(?:,|\Z)")
 _REFERENCE = re.compile(r"\\(.)|\$([0-9])|\$\{(\w+)\}")
 
 
-class _Element(NamedTuple):
-    tag: int
-    content: bytes
-    whole: bytes
-
-
 def subject_of(certificate: bytes) -> str:
     """The subject of a verified DER certificate, as RFC 2253 writes it."""
-    signed = next(_elements(next(_elements(certificate)).content))
-    _serial, _algorithm, _issuer, _validity, subject, *_ = (
-        each for each in _elements(signed.content) if each.tag != _VERSION_TAG
-    )
     names = [
-        "+".join(_attribute(*_elements(pair.content)) for pair in _elements(name.content))
-        for name in _elements(subject.content)
+        "+".join(_attribute(*elements(pair.content)) for pair in elements(name.content))
+        for name in elements(Certificate.read(certificate).subject.content)
     ]
     return ",".join(reversed(names))
 
@@ -82,18 +70,7 @@ def _invalid(reason: str) -> InvalidSetting:
     return InvalidSetting(f"Invalid value for ssl.principal.mapping.rules: {reason}")
 
 
-def _elements(data: bytes) -> Iterator[_Element]:
-    at = 0
-    while at < len(data):
-        size, start = data[at + 1], at + 2
-        if size > 0x7F:  # The size is in so many further bytes.
-            start += size - 0x80
-            size = int.from_bytes(data[at + 2 : start])
-        yield _Element(data[at], data[start : start + size], data[at : start + size])
-        at = start + size
-
-
-def _attribute(kind: _Element, value: _Element) -> str:
+def _attribute(kind: Element, value: Element) -> str:
     oid = _dotted(kind.content)
     if oid not in _KEYWORDS or value.tag not in _ENCODINGS:
         return f"{_KEYWORDS.get(oid, oid)}=#{value.whole.hex()}"

@@ -1,12 +1,13 @@
 """Keys and certificates in PEM, and the TLS contexts that are made from them."""
 
+import base64
 import codecs
 import os
 import re
 import shlex
 import ssl
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,6 +61,9 @@ class TlsSettings:
     checks_host_name: bool = False
 
 
+Check = Callable[[Pem, bytes], None]  # Is given our own certificate, in DER. Raises `Unusable`.
+
+
 class Certificates:
     """The context for new connections. Those that are open keep the one that they began with."""
 
@@ -69,12 +73,19 @@ class Certificates:
         self._content = self._read()
         self.context = _context(settings, self._content)
 
-    def reload(self) -> bool:
+    def reload(self, check: Check) -> bool:
         """Take up files that have changed, or raise `Unusable` and go on as before. It blocks."""
         if (content := self._read()) == self._content:
             return False
-        self.context, self._content = _context(self.settings, content), content
+        context = _context(self.settings, content)
+        if (chain := self.settings.chain) and content[chain] != self._content[chain]:
+            check(chain, _first_certificate(chain, content))
+        self.context, self._content = context, content
         return True
+
+    def inspect(self, check: Check) -> None:
+        if chain := self.settings.chain:
+            check(chain, _first_certificate(chain, self._content))
 
     def _read(self) -> dict[Pem, bytes]:
         sources = self.settings.chain, self.settings.key, self.settings.trusted
@@ -114,6 +125,10 @@ def _context(settings: TlsSettings, content: dict[Pem, bytes]) -> ssl.SSLContext
         except (OSError, ValueError) as error:
             raise Unusable(_why_not(settings, error, "ENCRYPTED" in key)) from None
     return context
+
+
+def _first_certificate(chain: Pem, content: dict[Pem, bytes]) -> bytes:
+    return base64.b64decode(_BLOCK.findall(_blocks(chain, content, "CERTIFICATE", "-nodes"))[0][1])
 
 
 def _why_not(settings: TlsSettings, error: Exception, is_encrypted: bool) -> str:

@@ -14,6 +14,7 @@ __all__ = ["TlsFailed", "TlsLayer", "starts_like_tls"]
 
 # OpenSSL's buffers never shrink, so they are given this much at a time.
 _SLICE_BYTES = 32 * 1024
+_UNKNOWN_AUTHORITY = range(18, 22)  # OpenSSL's codes for self-signed, and for no issuer.
 _RECORD_BYTES = 16 * 1024
 _PROTOCOL_VERSION_ALERT = b"\x15\x03\x03\x00\x02\x02\x46"
 
@@ -157,6 +158,8 @@ class TlsLayer(Receiver, Transport):
         reason = getattr(error, "reason", None) or str(error)
         if isinstance(error, ssl.SSLCertVerificationError):
             reason = f"its certificate is refused: {error.verify_message}"
+            if error.verify_code in _UNKNOWN_AUTHORITY:
+                reason += "; ssl.truststore.location must hold its authority"
         elif "ALERT" in reason:
             reason = f"it refused us: {reason.partition('ALERT_')[2].replace('_', ' ').lower()}"
         elif reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "HTTP_REQUEST"):

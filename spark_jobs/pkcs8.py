@@ -1,8 +1,8 @@
 """The Java client reads keys only as PKCS #8. OpenSSL's older forms lack just its envelope."""
 
 import base64
-from collections.abc import Iterator
 
+from ..protocol.der import element, elements
 from .errors import JobFailed
 
 _SEQUENCE, _OCTETS, _CURVE = 0x30, 0x04, 0xA0
@@ -30,21 +30,9 @@ def _enveloped(label: str, body: str) -> bytes:
     if label == "RSA PRIVATE KEY":
         algorithm = _RSA
     else:
-        algorithm = _ELLIPTIC + dict(_elements(dict(_elements(key))[_SEQUENCE]))[_CURVE]
-    return _element(_SEQUENCE, _VERSION_0 + _element(_SEQUENCE, algorithm) + _element(_OCTETS, key))
+        algorithm = _ELLIPTIC + _by_tag(_by_tag(key)[_SEQUENCE])[_CURVE]
+    return element(_SEQUENCE, _VERSION_0 + element(_SEQUENCE, algorithm) + element(_OCTETS, key))
 
 
-def _element(tag: int, content: bytes) -> bytes:
-    if (size := len(content)) < 0x80:
-        return bytes([tag, size]) + content
-    digits = size.to_bytes((size.bit_length() + 7) // 8)
-    return bytes([tag, 0x80 + len(digits)]) + digits + content
-
-
-def _elements(data: bytes) -> Iterator[tuple[int, bytes]]:
-    while data:
-        tag, size, data = data[0], data[1], data[2:]
-        if size >= 0x80:
-            size, data = int.from_bytes(data[: size - 0x80]), data[size - 0x80 :]
-        yield tag, data[:size]
-        data = data[size:]
+def _by_tag(data: bytes) -> dict[int, bytes]:
+    return {each.tag: each.content for each in elements(data)}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..client.jaas import login_module
+from ..protocol.acls import STANDARD_AUTHORIZER
 from ..protocol.sasl.plain import PLAIN
 from ..protocol.sasl.scram import MECHANISMS
 from .settings import CLIENT_LISTENER, HOST, OWN_LISTENER
@@ -15,7 +16,6 @@ from .settings import CLIENT_LISTENER, HOST, OWN_LISTENER
 Users = Mapping[str, str] | Iterable[str]  # With their passwords, or to be given random ones.
 Tls = bool | Literal["mutual"]
 
-_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 _OWN_PRINCIPAL = "ANONYMOUS"  # Of the brokers and the kit, whose listeners have no login.
 
 
@@ -67,7 +67,7 @@ class Guard:
         ours |= given
         if self.has_acls:
             supers = filter(None, [f"User:{_OWN_PRINCIPAL}", str(given.get("super.users", ""))])
-            ours |= {"authorizer.class.name": _AUTHORIZER, "super.users": ";".join(supers)}
+            ours |= {"authorizer.class.name": STANDARD_AUTHORIZER, "super.users": ";".join(supers)}
         return ours | {
             "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
             "inter.broker.listener.name": OWN_LISTENER,

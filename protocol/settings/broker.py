@@ -310,4 +310,5 @@ def check_dynamic_broker_settings(values: Mapping[str, str], *, cluster_wide: bo
                 raise InvalidSetting(f"Cannot update {name} dynamically")
             if setting.per_broker and cluster_wide:
                 raise InvalidSetting(f"Cannot update {name} for the whole cluster: name a broker")
-            setting.parse(text)
+            if setting.parse(text) == 0 and name == "max.connections.per.ip":
+                raise setting.invalid(text, "no client could connect to change it back")

@@ -35,7 +35,7 @@ SASL_SETTINGS = (
             "How this node logs in to brokers. By default, by the first that has a username."),
     Setting("sasl.mechanism.controller.protocol", Type.STRING, None, "And to controllers."),
     Setting("ottla.scram.initial.users", Type.PASSWORD, None,
-            "The users that a controller creates if the cluster has none."),
+            "The users that a controller creates if the cluster has never had any."),
     Setting("connections.max.reauth.ms", Type.LONG, 0,
             "How long a login lasts before the client must repeat it. 0 is for ever."),
     Setting("connection.failed.authentication.delay.ms", Type.INT, 100,

@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NoReturn
 
-from ...broker.config import NodeConfig, configure, notices
+from ...broker.config import NodeConfig, configure
+from ...broker.names import notices
 from ...broker.node import Node
 from ...protocol.errors import ApiError, error_name
 from ...protocol.settings.definition import InvalidSetting

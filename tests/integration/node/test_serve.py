@@ -147,6 +147,19 @@ def test_a_mistake_gets_one_line(ottla, tmp_path, arguments, expected):
     assert_one_line(ottla("serve", "--port", 0, *arguments), expected)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "warning"),
+    [
+        (["--add-scram", "SCRAM-SHA-256=[name=a,password=b]"], "No listener has TLS or a login"),
+        (["--set", "listeners=SASL_PLAINTEXT://127.0.0.1:0"], "No user has a password"),
+    ],
+)
+def test_half_a_login_is_warned_of(serve, arguments, warning):
+    process, _ = serve("--port", 0, *arguments)
+    process.terminate()
+    assert f"WARNING {warning}" in process.stderr.read()
+
+
 def test_a_directory_belongs_to_one_broker_node_and_cluster(serve, ottla):
     process, _ = serve("--port", 0, "--set", "log.dirs=a,b", "--cluster-id", "one")
     assert_one_line(ottla("serve", "--port", 0, "--data-dir", "b"), "b is in use by another broker")

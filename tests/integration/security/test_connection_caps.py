@@ -5,6 +5,8 @@ import pytest
 from ottla.protocol.errors import Error
 from ottla.protocol.messages.api_versions import ApiVersionsRequest
 from ottla.protocol.messages.metadata import MetadataRequest
+from ottla.protocol.settings.resources import ResourceType
+from support.requests import alter_configs, batch_of, create_topic, produce_request
 from support.security import set_quota
 from support.waiting import wait_until
 from support.wire import Wire
@@ -56,6 +58,29 @@ def test_at_the_cap_strangers_give_way_to_clients_and_clients_to_brokers(start_s
     assert logged_in() is None
     assert is_served(stack.enter_context(node.connect("PLAINTEXT")))
     assert sum(map(is_served, clients)) == 2
+
+
+def test_a_client_that_leaves_while_it_is_throttled_frees_its_place(start_secured):
+    node = start_secured({"listener.name.sasl_plaintext.max.connections": 1})
+
+    def has_room():
+        with node.connect("SASL_PLAINTEXT") as wire:
+            return is_served(wire)
+
+    with node.connect("PLAINTEXT") as admin:
+        topic = create_topic(admin, "orders")
+        assert set_quota(admin, {"user": "bob"}, producer_byte_rate=1.0) == Error.NONE
+    with node.connect("SASL_PLAINTEXT", "bob") as wire:
+        assert wire.call(produce_request(topic, batch_of(bytes(1000)))).throttle_time_ms
+        wire.send(METADATA)
+        assert not has_room()
+    wait_until(has_room, "its place")
+
+
+def test_a_cap_that_would_shut_everyone_out_is_refused(secured):
+    with secured.connect("PLAINTEXT") as wire:
+        code = alter_configs(wire, "", {"max.connections.per.ip": 0}, kind=ResourceType.BROKER)
+    assert code == Error.INVALID_REQUEST
 
 
 @pytest.mark.needs_linux("elsewhere loopback is one address")

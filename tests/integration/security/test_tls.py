@@ -19,6 +19,7 @@ from support.waiting import wait_until
 from support.wire import Wire
 
 METADATA = MetadataRequest(topics=[])
+EXPIRED = {"not_before": datetime.datetime(2000, 1, 1), "not_after": datetime.datetime(2001, 2, 3)}
 
 
 def serves(node, context, protocol="SSL", host="127.0.0.1"):
@@ -105,6 +106,10 @@ def test_changed_files_are_taken_up_and_broken_ones_are_not(start_secured, tmp_p
     with node.connect("SSL", "alice") as earlier:
         keystore.write_bytes(keystore.read_bytes()[:-200])
         wait_until(lambda: "Keeping the certificates in use" in node.server.log())
+        assert serial_of(node) == first
+
+        ours.issue("node", **EXPIRED)
+        wait_until(lambda: "node.pem) expired on 2001-02-03" in node.server.log())
         assert serial_of(node) == first
 
         ours.issue("node")

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from ottla.broker.config import configure, notices, with_port
+from ottla.broker.config import configure, with_port
+from ottla.broker.names import notices
 from ottla.cli.errors import CommandFailed
 from ottla.cli.server_settings import from_environment, read_properties
 from ottla.protocol.settings.definition import InvalidSetting

@@ -3,10 +3,11 @@ import subprocess
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from ottla.broker.config import configure, notices
+from ottla.broker.config import configure
+from ottla.broker.names import notices, with_misspellings
 from ottla.protocol.settings.definition import InvalidSetting
 from ottla.runtime.network import Address
-from support.security import Authority, jaas
+from support.security import AUTHORIZER, Authority, jaas
 from support.tools import program
 
 SASL = {"listeners": "SASL_PLAINTEXT://127.0.0.1:9092"}
@@ -42,6 +43,14 @@ def with_tls(settings):
         (TLS | {"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "cannot honour"),
         ({"security.inter.broker.protocol": "SSL"}, "listener PLAINTEXT, which is PLAINTEXT"),
         ({"max.connections.per.ip.overrides": "box:1"}, "an IP address"),
+        ({"max.connections.per.ip": 0}, "nobody could connect"),
+        ({"authoriser.class.name": AUTHORIZER}, "Did you mean authorizer.class.name"),
+        ({"ssl.client.authentication": "required"}, "Did you mean ssl.client.auth"),
+        ({"listener.name.ssl.ssl.client.auht": "required"}, "Did you mean ssl.client.auth"),
+        ({"listeners": "SASL_SSL://:1", "ssl.client.auth": "true"}, "must be one of none"),
+        ({"super.users": "User:ann,User:bob"}, "like User:ann;User:bob"),
+        ({"super.users": "user:ann"}, "like User:ann;User:bob"),
+        ({"s3cret": "", "-----END": "PRIVATE KEY-----"}, "PEM on lines of its own"),
         ({"listeners": JOINABLE["listeners"]}, "no entry for CONTROLLER"),
         (JOINABLE, "needs a username and password of its own"),
         (JOINABLE | {"sasl.jaas.config": jaas("PLAIN", "admin")}, "leaves out"),
@@ -63,6 +72,21 @@ def test_a_setting_of_a_listener_that_does_not_exist_is_warned_of():
     unused, (warning,) = notices(SASL | {right: "none", wrong: "none"})
     assert not unused
     assert wrong in warning
+
+
+def test_unknown_names_are_quoted_only_if_they_look_like_settings():
+    given = {"s3cret": "", "MIGHs3cret": "=", "listener.name.ssl.ssl.key.pasword": "s3cret"}
+    assert notices(given | {"super.users": "User:ann"})[1] == [
+        "Ignoring the unknown setting 'listener.name.ssl.ssl.key.pasword'. "
+        "Did you mean ssl.key.password?",
+        "Ignoring 2 lines that are not SETTING=VALUE, and may hold a secret.",
+        "super.users is set and authorizer.class.name is not, so ACLs are off.",
+    ]
+
+
+def test_an_error_about_a_missing_setting_names_its_misspelling():
+    message = with_misspellings("TLS needs ssl.keystore.location", {"ssl.keystore.locaton": "a"})
+    assert message.endswith("('ssl.keystore.locaton' is unknown.)")
 
 
 def test_only_open_listeners_and_bare_passwords_beyond_loopback_are_warned_of(authority):

@@ -123,3 +123,7 @@ def test_a_jaas_file_that_cannot_be_honoured_is_named(tmp_path, text):
     with pytest.raises((CommandFailed, InvalidSetting), match="JAAS file in KAFKA_OPTS") as refusal:
         logins_from(text, tmp_path)
     assert "s3cret" not in str(refusal.value)
+
+
+def test_a_jaas_file_is_not_read_unless_a_listener_has_sasl(tmp_path):
+    assert logins_from("KafkaClient {", tmp_path, {"listeners": "SSL://:3"}) == {}

@@ -85,6 +85,11 @@ def test_a_request_header_has_tags_only_in_flexible_versions(version, tags):
     assert decode(HeartbeatRequest, version, data, 12 + len(tags)) == request
 
 
+def test_a_client_id_that_could_not_be_written_again_is_refused():
+    with pytest.raises(Malformed, match="not UTF-8"):
+        frames.read_request_header(bytes.fromhex("000c 0000 00000001 4e20") + b"\xff" * 20_000)
+
+
 def test_a_null_client_id_reads_as_empty():
     header = frames.read_request_header(bytes.fromhex("000c 0000 00000001 ffff aa"))
     assert (header.client_id, header.end) == ("", 10)
