@@ -64,6 +64,7 @@ class Connection(Receiver):
         self._writing: Task[None] | None = None  # Its task, if it is a Produce that has to wait.
         self._entries_left = [0]
         self._was_costly = False  # The last reply took more than a turn should.
+        self._ready: list[bytes] = []  # A shortcut's replies to what came together, for one write.
         self._taking_requests = False
         self._yielding = False  # Requests are waiting for our next turn.
         self._reading = True
@@ -158,9 +159,9 @@ class Connection(Receiver):
         if self._taking_requests:
             return
         self._taking_requests = True
-        taken = 0
+        taken, frames = 0, self._frames
         try:
-            while self._frames.held and not self._in_hand:
+            while frames.held and not self._in_hand:
                 if self._outbox.blocked or self._refused or self._yielding or self._muted:
                     break
                 if taken == _REQUESTS_PER_TURN:
@@ -168,17 +169,45 @@ class Connection(Receiver):
                     self._connections.tasks.spawn(self._take_next_turn())
                     break
                 taken += 1
-                if (frame := self._frames.next_frame()) is None:
+                if (frame := frames.next_frame()) is None:
                     break
+                if self._session.regular is not None and self._take_shortcut(frame):
+                    continue
+                self._write_ready()
                 self._in_hand = SIZE.size + len(frame)
                 task = self._connections.tasks.start(self._serve(frame))
                 if task is not None and frame.startswith(_PRODUCE):
                     self._writing = task
         except Malformed as error:
             self._refuse(f"it sent {error}")
+        except Exception as error:
+            self._fail(error)
+        self._write_ready()
         self._taking_requests = False
-        if self._in_hand or self._frames.held or self._bytes_held or not self._reading:
+        if self._in_hand or frames.held or self._bytes_held or not self._reading:
             self.update_reading()
+
+    def _take_shortcut(self, frame: bytes) -> bool:
+        session = self._session
+        if session.login is not None and session.login.takes(frame, self._clock.monotonic_ms()):
+            return False
+        route, caller, correlation_id, start = session.route(frame)
+        if caller.shortcut is None or self._quotas.values:
+            return False
+        if body := caller.shortcut.answer(frame, start, caller):
+            tags = route.response_tags
+            size = 4 + len(tags) + len(body)
+            self._ready += _SIZE_AND_CORRELATION_ID.pack(size, correlation_id), tags, body
+        return body is not None
+
+    def _write_ready(self) -> None:
+        if self._ready:
+            data = b"".join(self._ready)
+            self._ready.clear()
+            if not self._transport.is_closing():
+                self._transport.write(data)
+                if self._outbox.blocked:
+                    self._charge_replies()
 
     async def _take_next_turn(self) -> None:
         self._yielding = False
@@ -204,14 +233,10 @@ class Connection(Receiver):
                     await self._answer_metered(route, correlation_id, request, size, caller)
                 else:
                     self._reply(route, correlation_id, await _handle(route, request, caller))
-        except (Malformed, CloseConnection) as error:
-            self._refuse(str(error))
-        except Fatal as error:
-            self._refused = True
-            self._connections.tasks.fail(error)
-        except Exception:
-            logger.exception("A request from %s failed", self.host)
-            self._refuse("of that failure")
+                if caller.shortcut is not None:
+                    session.keep_shortcut(caller)
+        except Exception as error:
+            self._fail(error)
         self._in_hand, self._writing = 0, None
         if session.has_long_client_id:
             session.forget()
@@ -316,10 +341,21 @@ class Connection(Receiver):
             self._reply_bytes_held = max(self._outbox.size_bytes, self._connections.reply_bytes_min)
         self._connections.replies.charge(self, before, self._reply_bytes_held)
 
+    def _fail(self, error: Exception) -> None:
+        if isinstance(error, Malformed | CloseConnection):
+            self._refuse(str(error))
+        elif isinstance(error, Fatal):
+            self._refused = True
+            self._connections.tasks.fail(error)
+        else:
+            logger.error("A request from %s failed", self.host, exc_info=error)
+            self._refuse("of that failure")
+
     def _refuse(self, reason: str) -> None:
         """Hang up, once the replies to earlier requests have gone out."""
         self._connections.log_refusal(f"Closing the connection from {self.host}: {reason}")
         self._refused = True
+        self._write_ready()
         self._transport.close()
 
 

@@ -20,7 +20,7 @@ depend on what is asked. A handler that forwards leaves its `checks` to the cont
 
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ..protocol.acls import CLUSTER_NAME, OPERATIONS, OPERATIONS_OMITTED, Resource
 from ..protocol.errors import ApiError
@@ -41,6 +41,12 @@ class CloseConnection(Exception):
     """Raised by a handler whose only way to refuse is to hang up."""
 
 
+class Shortcut(Protocol):
+    def answer(self, frame: bytes, start: int, caller: "Caller") -> bytes | None:
+        """Do just what the handler would and return its response, encoded. Or do nothing."""
+        ...
+
+
 @dataclass(slots=True, kw_only=True)
 class Caller:
     """Who sent a request, and how."""
@@ -55,6 +61,7 @@ class Caller:
     is_over_quota: bool = False  # Its fetch is to get no records.
     connected: bool = True
     hung_up: Signal  # A handler that only reads may stop waiting at this.
+    shortcut: Shortcut | None = None  # Left by a handler, for the next requests of this kind.
 
     def may(self, access: Access, name: str = CLUSTER_NAME) -> bool:
         """Whether it has a right that it has tried to use. A denial is logged."""

@@ -23,6 +23,7 @@ class Session:
         self.principal: str | None = None
         self.connected = True
         self.has_long_client_id = False  # Then `forget` is due, once its request is answered.
+        self.regular: Caller | None = None  # The one that has a shortcut.
         self.login: Login | None = None
         if gate.security.mechanisms:
             self.login = Login(gate.security, gate.credentials, random)
@@ -52,8 +53,14 @@ class Session:
             start = start + 1 if has_none else skip_header_tags(frame, start)
         return route, caller, correlation_id, start
 
+    def keep_shortcut(self, caller: Caller) -> None:
+        """A connection has room for one, however many client ids it goes by."""
+        if self.regular is not None and self.regular is not caller:
+            self.regular.shortcut = None
+        self.regular = caller
+
     def forget(self) -> None:
-        self.has_long_client_id = False
+        self.has_long_client_id, self.regular = False, None
         self._routes.clear()
 
     def end(self) -> None:

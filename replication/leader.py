@@ -132,6 +132,10 @@ class Leader:
         self._advance_high_watermark()
         return appended
 
+    def acknowledges_at_once(self, acks: int, count: int) -> bool:
+        """Whether a write of so many records would wait neither for followers nor for an fsync."""
+        return not (acks == ACKS_ALL and self.isr.followers) and self.log.holds_at_once(count)
+
     def append_marker(self, marker: Marker) -> Appended:
         self.check_leading()
         if min(marker.producer) < 0:

@@ -289,6 +289,14 @@ class Log:
         """How far the log may be acknowledged: to its end, once any due flush is done."""
         return self.end_offset if self.recovery_point >= self._flush_due else self.recovery_point
 
+    def holds_at_once(self, count: int) -> bool:
+        """Whether no flush would be due after so many more records."""
+        config, flushed = self.config, self.recovery_point
+        unflushed = self.end_offset + count - flushed
+        return (
+            flushed >= self._flush_due and unflushed < config.flush_messages and config.flush_ms > 0
+        )
+
     def flush_if_due(self) -> None:
         """Apply `flush.messages`, and a `flush.ms` of 0."""
         unflushed = self.end_offset - self.recovery_point

@@ -27,6 +27,7 @@ from ..handler import Caller, CloseConnection, handles
 from ..rights import WRITE_TOPIC, WRITE_TRANSACTION
 from ..verification import Verifier
 from .leader_hints import add_hint
+from .produce_shortcut import VERSION_MIN, ProduceShortcut
 from .transactional_writes import (
     TransactionalWrite,
     check_none_is_transactional,
@@ -76,7 +77,7 @@ async def produce(
     topics: list[TopicProduceResponse] = []
     uncommitted: list[tuple[Leader, int, PartitionProduceResponse]] = []
     refused: list[tuple[str, PartitionProduceResponse]] = []
-    acks, batches = request.acks, 0
+    acks, batches, leader = request.acks, 0, None
     for topic in request.topic_data:
         results: list[PartitionProduceResponse] = []
         for data in topic.partition_data:
@@ -134,6 +135,17 @@ async def produce(
                     name=topic.name, topic_id=topic.topic_id, partition_responses=results
                 )
             )
+    if (
+        batches == 1
+        and leader
+        and not refused
+        and not transaction
+        and caller.version >= VERSION_MIN
+    ):
+        if not isinstance(caller.shortcut, ProduceShortcut):
+            services = replicas, policy, runtime.clock, first_sequences
+            caller.shortcut = ProduceShortcut(caller.version, *services)
+        caller.shortcut.learn(request, leader)
     if acks == 0:
         return _check_unacknowledged(topics)
     if uncommitted:

@@ -9,6 +9,7 @@ from ottla.protocol.messages.broker_heartbeat import BrokerHeartbeatRequest
 from ottla.protocol.messages.create_topics import CreateTopicsRequest
 from ottla.protocol.messages.fetch import FetchRequest
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataResponse
+from ottla.protocol.messages.produce import ProduceResponse
 from support.requests import (
     batch_of,
     creatable,
@@ -52,6 +53,16 @@ def test_each_pipelined_request_sees_what_the_ones_before_it_did(wire, topic):
             assert wire.receive().responses[0].partition_responses[0].base_offset == offset
         records = records_in(wire.receive().responses[0].partitions[0].records)
         assert [record.value for record in records] == [b"%d" % offset]
+
+
+@pytest.mark.ottla_only("Kafka may hang up before it has sent them")
+def test_writes_that_come_with_a_bad_frame_are_answered_first(wire, topic):
+    request = write_request(produce_request(topic, batch_of(b"v")), 13, 0, "test")
+    wire.socket.sendall(framed(request) * 3 + framed(header(-1, 0)))
+    replies = [read_response(ProduceResponse, 13, wire.read_frame())[1] for _ in range(3)]
+    assert [each.responses[0].partition_responses[0].base_offset for each in replies] == [0, 1, 2]
+    with pytest.raises(ConnectionError):
+        wire.read_frame()
 
 
 def test_requests_for_the_controller_keep_their_place(wire, name):

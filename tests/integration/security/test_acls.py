@@ -335,6 +335,14 @@ def test_a_denied_write_with_no_acks_closes_the_connection(admin, ann, name):
     assert offset_range(admin, topic) == (0, 0)
 
 
+def test_a_steady_producer_does_not_outlast_its_right(admin, ann, name):
+    topic, right = create_topic(admin, name), allow("ann", r.WRITE_TOPIC, name)
+    create_acls(admin, right)
+    assert [produce(ann, topic, batch_of(b"v")).base_offset for _ in range(2)] == [0, 1]
+    delete_acls(admin, right)
+    assert produce(ann, topic, batch_of(b"v")).error_code == DENIED
+
+
 def test_a_fetch_session_does_not_outlast_its_right(admin, ann, name):
     def fetch_again(epoch):
         response = ann.call(FetchRequest(session_id=session_id, session_epoch=epoch, topics=[]))

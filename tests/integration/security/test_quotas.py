@@ -86,6 +86,14 @@ def test_a_producer_over_its_quota_is_served_told_to_wait_and_not_listened_to(
             wire.receive()
 
 
+def test_a_new_quota_binds_a_producer_that_is_under_way(secured, admin, quota, name):
+    request = produce_request(create_topic(admin, name), BATCH)
+    with secured.connect("PLAINTEXT", client_id=name) as wire:
+        assert [wire.call(request).throttle_time_ms for _ in range(2)] == [0, 0]
+        quota({"client-id": name}, producer_byte_rate=1000.0)
+        assert wire.call(request).throttle_time_ms > 400_000
+
+
 def test_a_consumer_over_its_quota_is_told_to_wait(secured, admin, quota, name):
     append(admin, topic := create_topic(admin, name), bytes(500_000))
     request = FetchRequest(topics=[fetch_topic(topic, {0: 0})])

@@ -11,6 +11,7 @@ from ottla.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from ottla.protocol.messages.sasl_handshake import SaslHandshakeRequest
 from ottla.protocol.sasl.plain import plain_token
 from ottla.protocol.sasl.scram import MECHANISMS, ScramClient
+from support.requests import append, create_topic
 from support.security import ALL_MECHANISMS, log_in, password_of, secure
 from support.waiting import wait_until
 
@@ -170,6 +171,19 @@ def test_a_session_ends_unless_it_is_renewed(node):
         wait_until(lambda: is_cut_off(lapsing), "the session to end")
         assert log_in(renewing, "alice", SCRAM.name).error_code == 0
         assert renewing.call(METADATA).brokers
+
+
+def test_a_steady_producer_does_not_outlast_its_session(node, name):
+    def is_refused():
+        try:
+            append(wire, topic, b"v")
+        except ConnectionError:
+            return True
+
+    with node.connect("PLAINTEXT") as admin:
+        topic = create_topic(admin, name)
+    with node.connect("SASL_PLAINTEXT", "alice") as wire:
+        wait_until(is_refused, "the session to end")
 
 
 @pytest.mark.parametrize(("user", "mechanism"), [("bob", "PLAIN"), ("alice", SCRAM.name)])
