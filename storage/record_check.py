@@ -23,56 +23,57 @@ def summarize(data: bytes, at: int, count: int) -> Summary | None:
     A record is its length, a spare byte, a timestamp delta, an offset delta, a key, a value and
     headers. Varints stay zigzag-coded here: `n >> 1` is the value if `n` is even, and an odd `n`
     is negative, which only 1, a null, may be. Arithmetic on `at` is most of the cost, so one call
-    takes all the bytes up to the key, on the guess that each varint there is short.
+    takes all the bytes up to the key, on the guess that the length has two and the rest one.
     """
-    oldest, newest, previous_delta = 1 << 64, -(1 << 64), -1
+    oldest, newest, previous = 1 << 64, -(1 << 64), -1
     has_null_key = False
     try:
         for offset_delta in range(0, 2 * count, 2):
-            length, b, c, d, e, f, g = _seven_bytes(data, at)
-            if length < 128:
-                start = at + 1
-                delta, low, high = c, d, e
-                key = f
-            elif b < 128:
-                length += _HIGH[b]
-                start = at + 2
-                delta, low, high = d, e, f
-                key = g
+            n, n_high, spare, delta, low, high, key = _seven_bytes(data, at)
+            # Find its last byte, and move `at` to make the guess true.
+            if n < 128:
+                last = at + _TO_LAST[n]
+                at -= 1
+                delta, low, high, key = spare, delta, low, high
+            elif n_high < 128:
+                last = at + _TO_LAST[n] + _SIXTY_FOURS[n_high]
             else:
-                length, start = read_unsigned(data, at)
-                delta, low, high, key = data[start + 1 : start + 5]
+                last, at = _skip(data, at) - 1, read_unsigned(data, at)[1] - 2
+                delta, low, high, key = data[at + 3 : at + 7]
 
-            at = start  # Two bytes before the offset delta.
-            if delta > 127:
-                if low < 128:
+            if delta != previous:  # Which is never the first byte of a longer one.
+                if delta < 128:
+                    previous = delta
+                elif low < 128:
                     delta += _HIGH[low]
                     at += 1
+                    low, high, key = high, key, data[at + 6]
                 else:
-                    delta, at = read_unsigned(data, start + 1, 64)
-                    at -= 2
-                low, high, key = data[at + 2 : at + 5]
-            if delta != previous_delta:
-                previous_delta = delta
+                    delta, at = read_unsigned(data, at + 3, 64)
+                    at -= 4
+                    low, high, key = data[at + 4 : at + 7]
                 delta = (delta >> 1) ^ -(delta & 1)
-                oldest = delta if delta < oldest else oldest
-                newest = delta if delta > newest else newest
+                if delta > newest:
+                    newest = delta
+                if delta < oldest:
+                    oldest = delta
 
             if low < 128:
-                before_key, key = 3, high
+                key, to_key, step = high, 5, _PAST_KEY_AT_5[high]
             elif high < 128:
-                before_key, low = 4, low + _HIGH[high]
+                low, to_key, step = low + _HIGH[high], 6, _PAST_KEY_AT_6[key]
             else:
-                low, after = read_unsigned(data, at + 2)
-                before_key, key = after - at, data[after]
+                low, after = read_unsigned(data, at + 4)
+                key, to_key, step = data[after], after - at, 0
             if low != offset_delta:
                 return None
-
-            if step := _STEP[key]:
-                at += before_key + step
+            if step:
+                at += step
+            elif key == 1:
+                has_null_key = True
+                at += to_key + 1
             else:
-                has_null_key |= key == 1
-                at = at + before_key + 1 if key == 1 else _skip(data, at + before_key)
+                at = _skip(data, at + to_key)
 
             n = data[at]  # The value.
             if n < 128:
@@ -82,9 +83,11 @@ def summarize(data: bytes, at: int, count: int) -> Summary | None:
             else:
                 at = _skip(data, at)
 
-            at = _skip_headers(data, at) if data[at] else at + 1
-            if 2 * (at - start) != length:
+            if data[at]:
+                at = _skip_headers(data, at) - 1
+            if at != last:
                 return None
+            at += 1
     except (IndexError, ValueError, struct.error):
         return None
     return (oldest, newest, has_null_key) if at == len(data) else None
@@ -122,6 +125,10 @@ _FAR = 1 << 40  # A step that leaves any batch.
 _STEP = [1 + n // 2 if n < 128 and n % 2 == 0 else 0 for n in range(256)]
 # By first byte: what it adds to the size of a field with a two-byte length.
 _LOW = [2 + (n - 128) // 2 if n % 2 == 0 else _FAR for n in range(256)]
+# By first byte: what it adds to the distance from a record's first byte to its last.
+_TO_LAST = [(_STEP[n] or _FAR if n < 128 else _LOW[n]) - 1 for n in range(256)]
+# `_STEP`, for a key that starts so many bytes on.
+_PAST_KEY_AT_5, _PAST_KEY_AT_6 = ([step and ahead + step for step in _STEP] for ahead in (5, 6))
 # By second byte: what it adds to a varint's first byte, and to the size of such a field.
 _HIGH = [128 * n - 128 for n in range(128)]
 _SIXTY_FOURS = [64 * n for n in range(128)]
