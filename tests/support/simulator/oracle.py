@@ -53,7 +53,7 @@ class Oracle:
         self._leaders = {}
         self._votes = {}
         self._stored_epochs = {}
-        self._had_enough = {}  # Whether each leader's ISR was large enough at the last look.
+        self._last_isr = {}  # At the last look: each leader's partition epoch, and if enough.
         self._seen = {}  # How far each log or role was committed at the last look.
         world.network.on_answer[VoteRequest.KEY] = self._check_vote
 
@@ -70,7 +70,8 @@ class Oracle:
                     if role is not None and self._seen.get(role) != role.high_watermark:
                         self._look_at_replica(host, replica, role)
                     if replica.leader is not None:
-                        self._had_enough[role] = _has_enough_in_sync(replica)
+                        epoch = replica.registration.partition_epoch
+                        self._last_isr[role] = epoch, _has_enough_in_sync(replica)
 
     # The quorum
 
@@ -159,7 +160,10 @@ class Oracle:
         committed = self.logs.setdefault(key, CommittedLog(str(replica.id)))
         grows = watermark > committed.end_offset
         if grows and before is not None and role is replica.leader:
-            enough = _has_enough_in_sync(replica) or self._had_enough[role]
+            epoch, had_enough = self._last_isr[role]
+            # One instant can bring two changes, and the ISR between them is never seen.
+            missed_one = replica.registration.partition_epoch > epoch + 1
+            enough = _has_enough_in_sync(replica) or had_enough or missed_one
             assert enough, "committed with too few in sync"
         start = max(min(before or 0, watermark), role.log.start_offset)
         committed.take(host, start, watermark, compacted=replica.config.compacts)
