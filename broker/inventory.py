@@ -1,12 +1,14 @@
 """Before a broker starts, squares the logs on its disks with the metadata."""
 
 import logging
+from functools import cache
 
 from ..kraft.metadata.image import MetadataImage, PartitionRegistration
-from ..protocol.ids import format_uuid
+from ..protocol.ids import Uuid, format_uuid
 from ..protocol.settings.layers import Settings
 from ..protocol.settings.resources import ResourceType
 from ..protocol.topics import TopicPartition
+from ..runtime.lanes import for_each
 from ..storage.checkpoints import StorageError
 from ..storage.config import LogConfig
 from ..storage.store import LogStore
@@ -44,31 +46,57 @@ async def logs_are_intact(
     image: MetadataImage, store: LogStore, node_id: int, settings: Settings
 ) -> bool:
     """Open the logs that a clean stop vouches for. Elected, a short one would cut the others."""
-    for partition, state in _assigned(image, node_id).items():
+    vouched_for = [
+        partition
+        for partition, state in _assigned(image, node_id).items()
+        if len(state.replicas) > 1 and node_id in _trusted(state)
+    ]
+    faulty: list[TopicPartition] = []
+
+    @cache
+    def config(topic: str) -> LogConfig:
+        return LogConfig.of(settings.topic_values(image.config(ResourceType.TOPIC, topic)))
+
+    async def check(partition: TopicPartition) -> None:
         topic = image.topics.get(partition.topic)  # It may have been deleted while we waited.
-        if topic and len(state.replicas) > 1 and node_id in _trusted(state):
-            flushed = store.flushed_offset(partition)
-            if await store.topic_id(partition) not in (None, topic.id):
-                return False
-            config = settings.topic_values(image.config(ResourceType.TOPIC, topic.name))
-            try:
-                log = await store.open(partition, topic.id, LogConfig.of(config))
-            except (StorageError, OSError):
-                return False  # It is reported when its replica opens it.
-            if log.end_offset < flushed:
-                return False
-    return True
+        if topic is None or faulty:
+            return
+        if not await _is_intact(store, partition, topic.id, config(topic.name)):
+            faulty.append(partition)
+
+    await for_each(vouched_for, check)
+    return not faulty
+
+
+async def _is_intact(
+    store: LogStore, partition: TopicPartition, topic_id: Uuid, config: LogConfig
+) -> bool:
+    flushed = store.flushed_offset(partition)
+    if await store.topic_id(partition) not in (None, topic_id):
+        return False
+    try:
+        log = await store.open(partition, topic_id, config)
+    except (StorageError, OSError):
+        return False  # It is reported when its replica opens it.
+    return log.end_offset >= flushed
 
 
 async def clear_away_logs(image: MetadataImage, store: LogStore, node_id: int) -> None:
     """Delete the logs of topics that were deleted meanwhile, and set aside any unknown ones."""
+    deleted = image.changes.removed_topics if image.changes else ()
+    deleted_names = {each.name for each in deleted}
     for partition in store.partitions():
+        if partition.topic not in deleted_names and _is_ours(image, partition, node_id):
+            continue
         topic_id = await store.topic_id(partition)
-        deleted = image.changes.removed_topics if image.changes else ()
         if topic_id not in image.topics_by_id and any(each.id == topic_id for each in deleted):
             await store.delete([partition])
-        elif (state := image.partition(*partition)) is None or node_id not in state.replicas:
+        elif not _is_ours(image, partition, node_id):
             await store.set_aside_stray(partition)
+
+
+def _is_ours(image: MetadataImage, partition: TopicPartition, node_id: int) -> bool:
+    return (state := image.partition(*partition)) is not None and node_id in state.replicas
 
 
 def _assigned(image: MetadataImage, node_id: int) -> dict[TopicPartition, PartitionRegistration]:

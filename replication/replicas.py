@@ -1,13 +1,14 @@
 """The replicas on this broker: makes what they are match what the metadata says.
 
 A role changes at once, so a deposed leader never takes another write. Opening, cutting and
-deleting logs takes time, and is done in order by one task. Meanwhile the replica has no role,
-and clients get a retriable error.
+deleting logs takes time, and is done in order, a few logs at once. Meanwhile the replica has no
+role, and clients get a retriable error.
 """
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NoReturn
 
 from ..kraft.metadata.image import NO_LEADER, MetadataImage, PartitionRegistration, Topic
@@ -15,6 +16,7 @@ from ..protocol.errors import ApiError, Error
 from ..protocol.ids import Uuid
 from ..protocol.topics import TopicPartition
 from ..runtime.environment import Runtime
+from ..runtime.lanes import LANES, for_each
 from ..runtime.waiting import Signal
 from ..storage.checkpoints import StorageError
 from ..storage.config import LogConfig
@@ -268,12 +270,20 @@ class Replicas:
                 if self._to_delete:
                     await self._delete()
                 else:
-                    replica = next(iter(self._to_open))
-                    del self._to_open[replica]
-                    await self._open(replica)
+                    await for_each(self._take_next_to_open(), self._open)
                     self._work_changed.notify()
             self._busy = False
             self._work_changed.notify()
+
+    def _take_next_to_open(self) -> list[Replica]:
+        """Those that can be opened together. On some disks, case does not tell two names apart."""
+        taken: dict[str, Replica] = {}
+        for replica in islice(self._to_open, LANES):
+            if taken.setdefault(str(replica.id).lower(), replica) is not replica:
+                break
+        for replica in taken.values():
+            del self._to_open[replica]
+        return list(taken.values())
 
     async def _delete(self) -> None:
         doomed, self._to_delete = self._to_delete, []

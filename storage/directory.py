@@ -46,6 +46,7 @@ class LogDirectory:
         self._disk = runtime.disk
         self._devices = self.devices(runtime.disk)
         self._lock: DirectoryLock | None = None
+        self._being_made = 0
         self._by_lower_case: dict[str, TopicPartition] = {}  # The last to claim each name.
         # What the next checkpoint will say, and by file name what the last one did.
         self.high_watermarks: Offsets = {}
@@ -54,6 +55,10 @@ class LogDirectory:
         self._cleaned_offsets: Offsets = {}
         self._saved: dict[str, Offsets] = {}
         self._checkpointing = Lock()
+
+    @property
+    def log_count(self) -> int:
+        return len(self.partitions) + self._being_made
 
     def devices(self, disk: Disk) -> Devices:
         clock, random, tasks = self._runtime.clock, self._runtime.random, self._runtime.tasks
@@ -102,11 +107,7 @@ class LogDirectory:
 
     async def open(self, partition: TopicPartition, topic_id: Uuid, config: LogConfig) -> Log:
         if partition not in self.partitions:
-            await self._claim_name(partition)
-            self._forget(partition)  # Any offsets are those of an earlier topic.
-            await self._checkpoint_if_ahead(partition)
-            await self._disk.make_directory(self.path / str(partition))  # Only this holds the name.
-            self.partitions[partition] = None
+            await self._make(partition)
         if (log := self.partitions[partition]) is not None:
             return log
         log = await open_log(
@@ -211,6 +212,17 @@ class LogDirectory:
             cause = getattr(failure.__cause__, "errno", None)
             if cause not in (errno.EROFS, errno.EINVAL, errno.ENOTSUP):
                 raise
+
+    async def _make(self, partition: TopicPartition) -> None:
+        self._being_made += 1
+        try:
+            await self._claim_name(partition)
+            self._forget(partition)  # Any offsets are those of an earlier topic.
+            await self._checkpoint_if_ahead(partition)
+            await self._disk.make_directory(self.path / str(partition))  # Only this holds the name.
+            self.partitions[partition] = None
+        finally:
+            self._being_made -= 1
 
     async def _claim_name(self, partition: TopicPartition) -> None:
         """Where the file system ignores case, as macOS's does, two logs could share their files."""

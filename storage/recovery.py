@@ -44,8 +44,11 @@ async def open_log(
 
     An `essential` log has each append flushed, whatever the recovery point says.
     """
-    await devices.disk.make_directory(directory)
-    files = await devices.disk.listing(directory)
+    try:
+        files = await devices.disk.listing(directory)
+    except (FileNotFoundError, NotADirectoryError):
+        await devices.disk.make_directory(directory)
+        files = {}
     path = directory / names.PARTITION_METADATA
     if path.name not in files or read_topic_id(path, await devices.disk.read(path)) is None:
         await devices.reserve.write(devices.disk, path, write_topic_id(topic_id), sync=False)

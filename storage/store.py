@@ -10,6 +10,7 @@ from ..protocol.ids import Uuid, format_uuid, new_uuid
 from ..protocol.topics import TopicPartition
 from ..runtime.environment import Runtime
 from ..runtime.faults import Fatal
+from ..runtime.lanes import for_each
 from . import names
 from .checkpoints import MetaProperties, StorageError
 from .config import LogConfig
@@ -84,7 +85,7 @@ class LogStore:
             await self.set_aside_stray(partition)
             directory = None
         directory = directory or min(
-            self.directories, key=lambda each: (each.reserve.disk_is_full, len(each.partitions))
+            self.directories, key=lambda each: (each.reserve.disk_is_full, each.log_count)
         )
         return await directory.open(partition, topic_id, config)
 
@@ -150,11 +151,16 @@ class LogStore:
     async def close(self) -> None:
         """Flush every log, so that the next start has nothing to check."""
         failures: list[OSError] = []
-        for each in *self.logs(), *self.directories:
+
+        async def checkpoint(each: Log | LogDirectory) -> None:
             try:
                 await each.checkpoint()
             except OSError as error:  # The other logs must still reach the device.
                 failures.append(error)
+
+        # Fsyncs that are made together share the file system's commits.
+        await for_each(list(self.logs()), checkpoint)
+        await for_each(self.directories, checkpoint)
         for log in self.logs():
             await log.close()
         if failures:
