@@ -118,10 +118,13 @@ def review(
 ) -> Iterator[PartitionChangeRecord]:
     """Look again at partitions in trouble, since a broker has returned or the rules are new."""
     active = active_brokers(image).union(returning)
-    for topic, index, old in image.partitions():
-        if old.leader == NO_LEADER or old.elr or old.last_known_elr:
-            rules = Rules.of(image, settings, topic)
-            yield from changes(topic, index, elect(with_isr(old, old.isr, rules), active, rules))
+    for topic in image.topics.values():
+        rules = None
+        for index, old in topic.partitions.items():
+            if old.leader == NO_LEADER or old.elr or old.last_known_elr:
+                rules = rules or Rules.of(image, settings, topic)
+                new = elect(with_isr(old, old.isr, rules), active, rules)
+                yield from changes(topic, index, new)
 
 
 def changes(topic: Topic, index: int, new: Partition) -> list[PartitionChangeRecord]:

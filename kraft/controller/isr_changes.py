@@ -34,6 +34,7 @@ def alter_partition(
     for asked in request.topics:
         response.topics.append(results := AlteredTopic(topic_id=asked.topic_id, partitions=[]))
         topic = image.topics_by_id.get(asked.topic_id)
+        rules = None
         for proposal in asked.partitions:
             index = proposal.partition_index
             results.partitions.append(result := AlteredPartition(partition_index=index))
@@ -46,9 +47,8 @@ def alter_partition(
             except ApiError as error:
                 result.error_code = error.code
                 continue
-            records.append(
-                change(topic, index, with_isr(old, isr, Rules.of(image, settings, topic)))
-            )
+            rules = rules or Rules.of(image, settings, topic)
+            records.append(change(topic, index, with_isr(old, isr, rules)))
             result.leader_id, result.leader_epoch = old.leader, old.leader_epoch
             result.isr, result.partition_epoch = isr, old.partition_epoch + 1
     return Outcome(response, records)
