@@ -11,6 +11,8 @@ from typing import Any
 from .errors import Malformed
 from .varint import read_unsigned
 
+Buffer = bytes | memoryview
+
 
 class Compression(IntEnum):
     NONE = 0
@@ -33,6 +35,8 @@ _XERIAL_HEADER = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
 _XERIAL_BLOCK_BYTES = 32 * 1024
 _SNAPPY_EXPANSION_MAX = 22  # At best, three bytes copy 64.
 _CHUNK_BYTES = 256 * 1024
+# More than this is first measured and thrown away, so that what is too large is never held.
+_UNMEASURED_BYTES_MAX = 8 * 1024 * 1024
 # Each new frame copies the input that is left, so countless tiny ones would take minutes.
 _GZIP_FRAMES_MAX = 1024
 _LZ4_MAGIC = b"\x04\x22\x4d\x18"
@@ -68,34 +72,45 @@ def compress(codec: int, data: bytes, level: int | None = None) -> bytes:
             return zstandard.compress(data, 3 if level is None else level)
 
 
-def decompress(codec: int, data: bytes, size_max: int) -> bytes:
+def decompress(codec: int, data: Buffer, size_max: int) -> bytes:
     """Decompress to at most `size_max` bytes, trusting no size that the data declares."""
-    match codec:
-        case Compression.NONE:
-            return data
-        case Compression.GZIP:
-            decompressor = partial(zlib.decompressobj, 31)
-            chunks = _read_frames(data, decompressor, zlib.error, _GZIP_FRAMES_MAX)
-        case Compression.SNAPPY:
-            chunks = _read_snappy(data, size_max)
-        case Compression.LZ4:
-            chunks = _read_lz4(data)
-        case Compression.ZSTD:
-            chunks = _read_zstd(data, size_max)
-        case _:
-            raise Malformed(f"unknown compression codec {codec}")
+    if codec == Compression.NONE:
+        return bytes(data)
+    chunks = _chunks(codec, data, size_max)
     # Joining a list would hold it all twice. This grows in place, and copies no lone chunk.
     out = BytesIO(next(chunks, b""))
     size = out.seek(0, SEEK_END)
-    while size <= size_max:
+    while size <= min(size_max, _UNMEASURED_BYTES_MAX):
         if (chunk := next(chunks, None)) is None:
             return out.getvalue()
         size += out.write(chunk)
+    out.close()
+    while size <= size_max:
+        if (chunk := next(chunks, None)) is None:
+            out = BytesIO(bytes(size))
+            out.writelines(_chunks(codec, data, size_max))
+            return out.getvalue()
+        size += len(chunk)
     raise TooLarge(size_max)
 
 
+def _chunks(codec: int, data: Buffer, size_max: int) -> Iterator[bytes]:
+    match codec:
+        case Compression.GZIP:
+            decompressor = partial(zlib.decompressobj, 31)
+            return _read_frames(data, decompressor, zlib.error, _GZIP_FRAMES_MAX)
+        case Compression.SNAPPY:
+            return _read_snappy(data, size_max)
+        case Compression.LZ4:
+            return _read_lz4(data)
+        case Compression.ZSTD:
+            return _read_zstd(data, size_max)
+        case _:
+            raise Malformed(f"unknown compression codec {codec}")
+
+
 def _read_frames(
-    data: bytes, new_decompressor: Callable[[], Any], failure: type[Exception], frames_max: int
+    data: Buffer, new_decompressor: Callable[[], Any], failure: type[Exception], frames_max: int
 ) -> Iterator[bytes]:
     for _ in range(frames_max):
         decompressor = new_decompressor()
@@ -114,18 +129,18 @@ def _read_frames(
     raise Malformed(f"the batch goes on after compressed frame {frames_max}, the last allowed")
 
 
-def _read_lz4(data: bytes) -> Iterator[bytes]:
+def _read_lz4(data: Buffer) -> Iterator[bytes]:
     """Java consumers read one frame, of independent blocks, so nothing else may enter a log."""
     import lz4.frame
 
-    if not data.startswith(_LZ4_MAGIC):
+    if data[:4] != _LZ4_MAGIC:
         raise Malformed("the batch does not open with an lz4 frame")
     if len(data) > 4 and not data[4] & 0x20:
         raise Malformed("the lz4 frame has linked blocks")
     return _read_frames(data, lz4.frame.LZ4FrameDecompressor, RuntimeError, frames_max=1)
 
 
-def _read_zstd(data: bytes, size_max: int) -> Iterator[bytes]:
+def _read_zstd(data: Buffer, size_max: int) -> Iterator[bytes]:
     import zstandard
 
     try:
@@ -137,14 +152,14 @@ def _read_zstd(data: bytes, size_max: int) -> Iterator[bytes]:
         raise Malformed(f"the batch does not decompress: {error}") from None
 
 
-def _with_narrow_windows(data: bytes, size_max: int) -> bytes | bytearray:
+def _with_narrow_windows(data: Buffer, size_max: int) -> Buffer | bytearray:
     """The decoder allocates the window that a frame declares. None needs more than its output."""
     import zstandard
 
     enough = max((size_max - 1).bit_length(), _ZSTD_BLOCK_LOG)
     narrowed = None
     for start in _zstd_frames(data, size_max):
-        frame = zstandard.get_frame_parameters(data[start : start + _ZSTD_HEADER_BYTES_MAX])
+        frame = zstandard.get_frame_parameters(bytes(data[start : start + _ZSTD_HEADER_BYTES_MAX]))
         if size_max < frame.content_size < zstandard.CONTENTSIZE_ERROR:
             raise TooLarge(size_max)
         if 1 << enough < frame.window_size <= _ZSTD_WINDOW_BYTES_MAX:
@@ -153,7 +168,7 @@ def _with_narrow_windows(data: bytes, size_max: int) -> bytes | bytearray:
     return narrowed or data
 
 
-def _zstd_frames(data: bytes, size_max: int) -> list[int]:
+def _zstd_frames(data: Buffer, size_max: int) -> list[int]:
     """Where frames start (RFC 8878). The library is silent if the last is unfinished."""
     import zstandard
 
@@ -170,9 +185,9 @@ def _zstd_frames(data: bytes, size_max: int) -> list[int]:
             at += 3 + (1 if kind == _ZSTD_RUN_BLOCK else size)
             if not in_frame and data[starts[-1] + 4] & 4:  # A checksum follows.
                 at += 4
-        elif in_frame := data.startswith(_ZSTD_MAGIC, at):
+        elif in_frame := data[at : at + 4] == _ZSTD_MAGIC:
             starts.append(at)
-            at += zstandard.frame_header_size(data[at : at + 5])
+            at += zstandard.frame_header_size(bytes(data[at : at + 5]))
         else:  # Then it is skippable: a magic and a size.
             at += 8 + int.from_bytes(data[at + 4 : at + 8], "little")
     raise TooLarge(size_max)
@@ -183,12 +198,12 @@ def _blocks_max(size_max: int) -> int:
     return 1024 + size_max // 256
 
 
-def _read_snappy(data: bytes, size_max: int) -> Iterator[bytes]:
+def _read_snappy(data: Buffer, size_max: int) -> Iterator[bytes]:
     import snappy
 
     size = 0
     try:
-        blocks = _xerial_blocks(data) if data.startswith(_XERIAL_MAGIC) else [data]
+        blocks = _xerial_blocks(data) if data[:8] == _XERIAL_MAGIC else [bytes(data)]
         for count, block in enumerate(blocks):
             # A block opens with its size, which the library allocates and then holds it to.
             size += (declared := read_unsigned(block, 0)[0])
@@ -201,11 +216,11 @@ def _read_snappy(data: bytes, size_max: int) -> Iterator[bytes]:
         raise Malformed("the batch does not decompress as snappy") from None
 
 
-def _xerial_blocks(data: bytes) -> Iterator[bytes]:
+def _xerial_blocks(data: Buffer) -> Iterator[bytes]:
     at = len(_XERIAL_HEADER)
     while at < len(data):
         end = at + 4 + int.from_bytes(data[at : at + 4])
         if end > len(data) or end == at + 4:
             raise Malformed("a snappy block has an impossible length")
-        yield data[at + 4 : end]
+        yield bytes(data[at + 4 : end])
         at = end

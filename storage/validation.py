@@ -145,7 +145,9 @@ def _decompress(codec: int, data: bytes, config: LogConfig, policy: Policy, quic
     if defer and len(data) > quick_limit:
         raise TakesLong
     try:
-        payload = decompress(codec, data[HEADER_BYTES:], quick_limit if defer else limit)
+        payload = decompress(
+            codec, memoryview(data)[HEADER_BYTES:], quick_limit if defer else limit
+        )
     except Malformed as error:
         # The request may now wait for a thread, and the traceback would keep the decoder's memory.
         error.__traceback__ = error.__context__ = None

@@ -109,9 +109,12 @@ async def produce(
                 leader, log, now_ms = found, found.log, runtime.clock.wall_ms()
                 given = header, data.records or b"", log.config, policy, now_ms
                 try:
-                    header, batch = validate(*given, quick=True)
+                    valid = validate(*given, quick=True)
                 except TakesLong:
-                    header, batch = await runtime.offload(partial(validate, *given, quick=False))
+                    valid = None  # A wait in here would keep all that was decompressed.
+                header, batch = valid or await runtime.offload(
+                    partial(validate, *given, quick=False)
+                )
                 if header.producer_id >= 0 and write is None:
                     first_sequences.check(leader, header)
                 appended = (write or leader).append(header, batch, acks, now_ms)

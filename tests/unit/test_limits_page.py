@@ -22,6 +22,7 @@ FIXED = {
     "Memory of all requests, beyond": request_memory.MARGIN_BYTES,
     "Partitions in all fetch sessions": fetch_sessions._PARTITIONS_MAX,
     "A batch that is decompressed": validation._QUICK_BYTES_MAX,
+    "A batch that is kept": compression._UNMEASURED_BYTES_MAX,
     "Members of a gzip stream": compression._GZIP_FRAMES_MAX,
     "Headers in a record": records.HEADERS_MAX,
     "Producer ids": producers._PRODUCERS_MAX,

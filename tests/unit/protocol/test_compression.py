@@ -31,11 +31,11 @@ def streamed_zstd(data, **options):
     return frame
 
 
-def peak_while_refusing(codec, data):
+def peak_while_refusing(codec, data, limit=MIB):
     tracemalloc.start()
     try:
         with pytest.raises(TooLarge):
-            decompress(codec, data, MIB)
+            decompress(codec, data, limit)
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -102,6 +102,14 @@ def test_lz4_that_java_cannot_read_is_refused(data):
 @every_codec
 def test_a_bomb_stops_at_the_limit(codec):
     assert peak_while_refusing(codec, compress(codec, bytes(32 * MIB))) < 6 * MIB
+
+
+@every_codec
+def test_a_large_batch_is_measured_before_it_is_kept(codec):
+    plain = b"".join(bytes([number]) * MIB for number in range(32))
+    data = memoryview(compress(codec, plain))
+    assert peak_while_refusing(codec, data, len(plain) - 1) < 20 * MIB
+    assert decompress(codec, data, len(plain)) == plain
 
 
 @pytest.mark.parametrize("codec", [GZIP, ZSTD], ids=lambda c: c.name)
