@@ -37,7 +37,7 @@ _SNAPPY_EXPANSION_MAX = 22  # At best, three bytes copy 64.
 _CHUNK_BYTES = 256 * 1024
 # More than this is first measured and thrown away, so that what is too large is never held.
 _UNMEASURED_BYTES_MAX = 8 * 1024 * 1024
-# Each new frame copies the input that is left, so countless tiny ones would take minutes.
+_PIECE_BYTES = 128 * 1024  # Each chunk and frame copies the input that is left, so feed it by bits.
 _GZIP_FRAMES_MAX = 1024
 _LZ4_MAGIC = b"\x04\x22\x4d\x18"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -112,19 +112,24 @@ def _chunks(codec: int, data: Buffer, size_max: int) -> Iterator[bytes]:
 def _read_frames(
     data: Buffer, new_decompressor: Callable[[], Any], failure: type[Exception], frames_max: int
 ) -> Iterator[bytes]:
+    at, piece, is_hungry = 0, b"", True  # `piece` is what has been taken from `data`, and not used.
     for _ in range(frames_max):
         decompressor = new_decompressor()
         while not decompressor.eof:
+            if is_hungry and not piece:
+                if not (piece := data[at : at + _PIECE_BYTES]):
+                    raise Malformed("the compressed data ends early")
+                at += len(piece)
             try:
-                chunk = decompressor.decompress(data, _CHUNK_BYTES)
+                chunk = decompressor.decompress(piece, _CHUNK_BYTES)
             except failure as error:
                 raise Malformed(f"the batch does not decompress: {error}") from None
-            if not chunk and not decompressor.eof:
-                raise Malformed("the compressed data ends early")
-            yield chunk
-            data = getattr(decompressor, "unconsumed_tail", b"")  # lz4 keeps its own.
-        data = decompressor.unused_data
-        if not data:
+            if chunk:
+                yield chunk
+            piece = getattr(decompressor, "unconsumed_tail", b"")  # lz4 keeps its own.
+            is_hungry = not chunk
+        piece, is_hungry = decompressor.unused_data, True
+        if not piece and at == len(data):
             return
     raise Malformed(f"the batch goes on after compressed frame {frames_max}, the last allowed")
 
