@@ -21,6 +21,11 @@ class Shape(NamedTuple):
 @cache
 def batches_of(shape: Shape) -> list[bytes]:
     """Some different batches to send in turn. Every broker gets the same ones."""
+    return [build_batch(each, compression=shape.compression) for each in records_of(shape)]
+
+
+@cache
+def records_of(shape: Shape) -> list[list[Record]]:
     draw = random.Random(0)
     words = ["".join(draw.choices(string.ascii_lowercase, k=draw.randint(3, 9))) for _ in range(64)]
     now_ms = int(time.time() * 1000)
@@ -31,7 +36,4 @@ def batches_of(shape: Shape) -> list[bytes]:
         key = f"user-{draw.randrange(10 ** draw.randint(2, 9))}"
         return Record(key.encode(), value.encode(), now_ms + index // 16)
 
-    return [
-        build_batch([record(i) for i in range(shape.records)], compression=shape.compression)
-        for _ in range(_VARIANTS)
-    ]
+    return [[record(i) for i in range(shape.records)] for _ in range(_VARIANTS)]

@@ -3,6 +3,7 @@
 import select
 import statistics
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -16,12 +17,12 @@ from .producer import Producer
 from .topics import WrongAnswer, fresh_topic
 
 # A round ends early at this size. Past it, the kernel's writeback is what would be measured.
-_ROUND_BYTES_MAX = 2 * 1024**3
+ROUND_BYTES_MAX = 2 * 1024**3
 _CONSUMED_LOG_BYTES = 256 * 1024**2
 _SILENCE_MS_MAX = 30_000
 
 SINGLE = Shape(1, 100)
-_LARGE = Shape(128, 1000)
+LARGE = Shape(128, 1000)
 
 
 class Round(NamedTuple):
@@ -46,7 +47,7 @@ class Load(Protocol):
     def run(self, server: Server, seconds: float, warming: bool = False) -> Round: ...
 
 
-class _Meter:
+class Meter:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._broker_cpu = cpu_seconds(server)
@@ -73,16 +74,20 @@ class Produce:
     connections: int
     in_flight: int = 5  # The Java producer's default.
     replicas: int = 1
+    configs: Mapping[str, object] | None = None
     unit = "k records/s"
     more_is_better = True
 
     def run(self, server: Server, seconds: float, warming: bool = False) -> Round:
-        with fresh_topic(server, self.connections, self.replicas) as topic, ExitStack() as stack:
+        with ExitStack() as stack:
+            topic = stack.enter_context(
+                fresh_topic(server, self.connections, self.replicas, self.configs)
+            )
             producers = [
                 stack.enter_context(Producer(topic, partition, self.shape))
                 for partition in range(self.connections)
             ]
-            meter = _Meter(server)
+            meter = Meter(server)
             self._keep_busy(producers, until=meter.started + seconds)
             acknowledged = [producer.end_offset for producer in producers]
             result = meter.finish(sum(acknowledged))
@@ -90,7 +95,7 @@ class Produce:
         return result
 
     def _keep_busy(self, producers: list[Producer], until: float) -> None:
-        requests_left = _ROUND_BYTES_MAX // len(batches_of(self.shape)[0])
+        requests_left = ROUND_BYTES_MAX // len(batches_of(self.shape)[0])
         by_descriptor = {producer.socket.fileno(): producer for producer in producers}
         poller = select.poll()
         for descriptor in by_descriptor:
@@ -119,14 +124,14 @@ class Consume:
     def run(self, server: Server, seconds: float, warming: bool = False) -> Round:
         with (
             fresh_topic(server, 1) as topic,
-            Producer(topic, 0, _LARGE) as producer,
+            Producer(topic, 0, LARGE) as producer,
             Consumer(topic) as consumer,
         ):
-            for _ in range(_CONSUMED_LOG_BYTES // len(batches_of(_LARGE)[0])):
+            for _ in range(_CONSUMED_LOG_BYTES // len(batches_of(LARGE)[0])):
                 producer.send()
                 producer.flush()
             topic.expect_end_offsets([producer.end_offset])
-            meter = _Meter(server)
+            meter = Meter(server)
             records = 0
             while time.perf_counter() < meter.started + seconds:
                 consumer.offset %= producer.end_offset
@@ -148,7 +153,7 @@ class Latency:
             Producer(topic, 0, SINGLE) as producer,
             Consumer(topic) as consumer,
         ):
-            meter = _Meter(server)
+            meter = Meter(server)
             delays: list[float] = []
             while len(delays) < 2 or time.perf_counter() < meter.started + seconds:
                 consumer.send()
@@ -168,15 +173,18 @@ class Latency:
 
 
 LOADS: dict[str, Load] = {
-    "large": Produce("produce 128 x 1 KB, 4 connections", _LARGE, 4),
+    "large": Produce("produce 128 x 1 KB, 4 connections", LARGE, 4),
     "lz4": Produce(
-        "produce 128 x 1 KB in lz4, 4 connections", _LARGE._replace(compression=Compression.LZ4), 4
+        "produce 128 x 1 KB in lz4, 4 connections", LARGE._replace(compression=Compression.LZ4), 4
     ),
     "small": Produce("produce 150 x 100 B, 4 connections", Shape(150, 100), 4),
     # A producer sends records singly when it waits for each ack.
     "single": Produce("produce one 100 B record a request, 16 connections", SINGLE, 16, 1),
+    "flush": Produce(
+        "the same with flush.messages=1", SINGLE, 16, 1, configs={"flush.messages": 1}
+    ),
     "consume": Consume(),
     "latency": Latency(),
 }
 # Runs against the first node of a cluster, which leads every partition.
-REPLICATED = Produce("produce 128 x 1 KB to 3 replicas, 4 connections", _LARGE, 4, replicas=3)
+REPLICATED = Produce("produce 128 x 1 KB to 3 replicas, 4 connections", LARGE, 4, replicas=3)

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -26,12 +27,33 @@ def first_table(directory, arguments):
 
 
 def test_every_load_gives_a_figure_and_leaves_no_data(tmp_path):
-    header, rows = first_table(tmp_path, "large lz4 small single consume latency launch replicated")
+    loads = "large lz4 small single flush consume latency confluent"
+    header, rows = first_table(tmp_path, f"{loads} launch replicated")
 
     assert header == "| Load | Unit | Ottla full | Ottla framing |"
-    assert len(rows) == 10  # Seven loads, memory twice, and the launch.
+    assert len(rows) == 12  # Nine loads, memory twice, and the launch.
     for row in rows:
         assert re.search(rf"({FIGURE}){{2}}\|$", row), row
+
+
+def test_a_plain_copy_gives_figures_and_leaves_no_data(tmp_path):
+    header, rows = first_table(tmp_path, "copy --seconds=0.02")
+
+    assert header == "| The limit | Unit | Plain copy |"
+    assert [bool(re.search(rf"{FIGURE}\|$", row)) for row in rows] == [True] * 3
+
+
+@pytest.mark.jvm
+@pytest.mark.soak
+def test_kafkas_own_producer_gives_figures_and_they_make_a_chart(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    both = f"--brokers=kafka,ottla --validation=full --chart={tmp_path / 'chart.svg'}"
+    _, (row, _) = first_table(data, f"java {both}")
+
+    title, *_, ratio = row.strip("| ").split(" | ")
+    assert {title, ratio.split()[0]} <= set(
+        ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
+    )
 
 
 def test_compaction_gives_figures_and_leaves_no_data(tmp_path):
