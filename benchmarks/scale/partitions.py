@@ -24,8 +24,8 @@ def measure_alone(contender: Contender, directory: Path, count: int, seconds: fl
             )
             figures["write to each", "s"] = timed(spread.write)
             figures["read from each", "s"] = timed(spread.check)
-            figures["idle CPU", "% of a core"] = idle_percent([server], seconds)
-        figures["a bystander's longest wait so far", "ms"] = max(waits) * 1000
+        figures["a bystander's longest wait in those", "ms"] = max(waits) * 1000
+        figures["idle CPU", "% of a core"] = idle_percent([server], seconds)
         figures["resident memory", "MiB"] = resident_mib(server)
 
         restart = lambda: start_again(server), spread.wait_until_served
