@@ -1,29 +1,25 @@
 """The real disk."""
 
-import asyncio
 import errno
 import fcntl
 import os
 import shutil
 import stat
-from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from .disk import DirectoryLock, File, Usage
 from .system_file import OpenFiles, SystemFile, fsync
-
-T = TypeVar("T")
+from .threads import Threads
 
 
 class SystemDisk:
     """See `disk.Disk`. Each has its own threads, and reads never queue behind fsyncs."""
 
     def __init__(self, *, open_files_max: int = 256, threads: int = 4) -> None:
-        self._readers = ThreadPoolExecutor(threads, "ottla-read")
-        self._writers = ThreadPoolExecutor(threads, "ottla-write")
+        self._readers = Threads(threads, "ottla-read")
+        # A device merges the fsyncs that it is given together.
+        self._writers = Threads(4 * threads, "ottla-write")
         self._open = OpenFiles(open_files_max, self._readers, self._writers)
 
     def create(self, path: Path) -> File:
@@ -33,43 +29,39 @@ class SystemDisk:
         return SystemFile(self._open, path, size, os.O_RDWR | os.O_APPEND)
 
     async def open_to_read(self, path: Path) -> File:
-        size = await _on(self._readers, os.path.getsize, path)
+        size = await self._readers.run(os.path.getsize, path)
         return SystemFile(self._open, path, size, os.O_RDONLY)
 
     async def listing(self, directory: Path) -> dict[str, int | None]:
-        return await _on(self._readers, _listing, directory)
+        return await self._readers.run(_listing, directory)
 
     async def read(self, path: Path, last_bytes: int | None = None) -> bytes | None:
-        return await _on(self._readers, _read, path, last_bytes)
+        return await self._readers.run(_read, path, last_bytes)
 
     async def write(self, path: Path, data: bytes, *, sync: bool = True) -> None:
-        await _on(self._writers, _replace, path, data, sync)
+        await self._writers.run(_replace, path, data, sync)
 
     async def sync(self, path: Path) -> None:
-        await _on(self._writers, _sync, path)
+        await self._writers.run(_sync, path)
 
     async def sync_directory(self, directory: Path) -> None:
         await self.sync(directory)
 
     async def make_directory(self, directory: Path, *, private: bool = False) -> None:
-        await _on(self._writers, _make_directory, directory, private)
+        await self._writers.run(_make_directory, directory, private)
 
     async def rename(self, source: Path, target: Path) -> None:
-        await _on(self._writers, os.rename, source, target)
+        await self._writers.run(os.rename, source, target)
 
     async def remove(self, path: Path) -> None:
-        await _on(self._writers, _remove, path)
+        await self._writers.run(_remove, path)
 
     async def usage(self, directory: Path) -> Usage:
-        usage = await _on(self._readers, shutil.disk_usage, directory)
+        usage = await self._readers.run(shutil.disk_usage, directory)
         return Usage(usage.total, usage.free)
 
     async def lock(self, path: Path) -> DirectoryLock | None:
-        return await _on(self._writers, _lock, path)
-
-
-async def _on(pool: Executor, call: Callable[..., T], *arguments: object) -> T:
-    return await asyncio.get_running_loop().run_in_executor(pool, call, *arguments)
+        return await self._writers.run(_lock, path)
 
 
 def _listing(directory: Path) -> dict[str, int | None]:

@@ -6,16 +6,16 @@ import fcntl
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import Executor
 from pathlib import Path
 from typing import TypeVar
 
 from .disk import FileClosed
 from .faults import Fatal
+from .page_cache import read_if_cached
+from .threads import Threads
 
 T = TypeVar("T")
 
-_NOWAIT: int | None = getattr(os, "RWF_NOWAIT", None)  # Linux only.
 _FULLFSYNC: int | None = getattr(fcntl, "F_FULLFSYNC", None)  # macOS's fsync stops at the drive.
 # macOS's can sleep where no signal reaches it, even on a socket that does not block.
 _SENDFILE = getattr(os, "sendfile", None) if sys.platform == "linux" else None
@@ -42,7 +42,7 @@ def fsync(descriptor: int, path: Path) -> None:
 class OpenFiles:
     """The files that hold a descriptor, and the threads that wait for the device on them."""
 
-    def __init__(self, count_max: int, readers: Executor, writers: Executor) -> None:
+    def __init__(self, count_max: int, readers: Threads, writers: Threads) -> None:
         self.readers = readers
         self.writers = writers
         self.files: dict[SystemFile, None] = {}  # In the order of opening.
@@ -124,10 +124,10 @@ class SystemFile:
         size = min(size, self.size - position)
         if size <= 0:
             return b""
-        if _NOWAIT is not None:
+        if read_if_cached is not None:
             buffer = bytearray(size)
             try:
-                got = os.preadv(self._descriptor(), [buffer], position, _NOWAIT)
+                got = read_if_cached(self._descriptor(), buffer, position)
                 return bytes(buffer) if got == size else None
             except BlockingIOError:
                 return None
@@ -165,7 +165,7 @@ class SystemFile:
             finally:
                 os.close(descriptor)
 
-        return asyncio.get_running_loop().run_in_executor(self._open.writers, sync)
+        return self._open.writers.run(sync)
 
     async def truncate(self, size: int) -> None:
         self.size = size
@@ -207,9 +207,7 @@ class SystemFile:
             self._open.files[self] = None
         return self._fd
 
-    async def _on_thread(self, pool: Executor, call: Callable[[int], T]) -> T:
+    def _on_thread(self, pool: Threads, call: Callable[[int], T]) -> "asyncio.Future[T]":
         # Cancelling the waiter does not stop the thread, so the hold ends with the call.
         self.hold()
-        done = asyncio.get_running_loop().run_in_executor(pool, call, self._fd)
-        done.add_done_callback(lambda _: self.release())
-        return await asyncio.shield(done)
+        return pool.run(call, self._fd, then=self.release)

@@ -47,5 +47,5 @@ def test_files_are_read_where_the_kernel_cannot_say_what_is_cached(tmp_path, mon
         assert (file.read_cached(0, 6), file.read_cached(6, 9)) == (None, b"after")
         assert await file.read(0, 6) == b"before"
 
-    monkeypatch.setattr("ottla.runtime.system_file._NOWAIT", None)
+    monkeypatch.setattr("ottla.runtime.system_file.read_if_cached", None)
     run(story)

@@ -1,0 +1,72 @@
+"""Threads that wait for a device. An executor's futures and locks cost more CPU than an fsync."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+Job = Callable[[], None]
+
+
+class Threads:
+    """They start when they are needed, and end when this is dropped."""
+
+    def __init__(self, count_max: int, name: str) -> None:
+        self._count_max = count_max
+        self._name = name
+        self._count = self._unfinished = 0
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        weakref.finalize(self, self._jobs.put, None)
+
+    def run(
+        self, call: Callable[..., T], *arguments: object, then: Job | None = None
+    ) -> "asyncio.Future[T]":
+        """Cancelling does not stop a call that has begun. `then` runs on the loop regardless."""
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
+
+        def job() -> None:
+            result = failure = None
+            try:
+                if then is not None or not future.cancelled():
+                    result = call(*arguments)
+            except Exception as error:
+                failure = error
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(self._finish, future, result, failure, then)
+
+        if self._unfinished >= self._count < self._count_max:
+            threading.Thread(target=_work, args=[self._jobs], name=self._name, daemon=True).start()
+            self._count += 1
+        self._unfinished += 1
+        self._jobs.put(job)
+        return future
+
+    def _finish(
+        self,
+        future: "asyncio.Future[Any]",
+        result: Any,
+        failure: Exception | None,
+        then: Job | None,
+    ) -> None:
+        self._unfinished -= 1
+        if then is not None:
+            then()
+        if future.cancelled():
+            return
+        if failure is None:
+            future.set_result(result)
+        else:
+            future.set_exception(failure)
+
+
+def _work(jobs: "SimpleQueue[Job | None]") -> None:
+    while job := jobs.get():
+        job()
+        del job  # It must not keep its data while we wait for the next.
+    jobs.put(None)
