@@ -64,7 +64,7 @@ class Connection(Receiver):
         self._writing: Task[None] | None = None  # Its task, if it is a Produce that has to wait.
         self._entries_left = [0]
         self._was_costly = False  # The last reply took more than a turn should.
-        self._ready: list[bytes] = []  # A shortcut's replies to what came together, for one write.
+        self._ready: list[bytes] = []  # A shortcut's replies, until the end of this turn.
         self._taking_requests = False
         self._yielding = False  # Requests are waiting for our next turn.
         self._reading = True
@@ -90,6 +90,9 @@ class Connection(Receiver):
         self.idle_ms = 0
         self._frames.feed(data)
         self._take_requests()
+
+    def eof_received(self) -> None:
+        self.write_ready()
 
     def pause_writing(self) -> None:
         self._outbox.blocked = True
@@ -128,6 +131,15 @@ class Connection(Receiver):
         if self._writing is not None and self._writing.cancel():
             self._writing.add_done_callback(self._abandoned)
         self.update_reading()
+
+    def write_ready(self) -> None:
+        if self._ready:
+            data = b"".join(self._ready)
+            self._ready.clear()
+            if not self._transport.is_closing():
+                self._transport.write(data)
+                if self._outbox.blocked:
+                    self._charge_replies()
 
     def review_mute(self) -> None:
         """Its quota may have been raised since. If not, its next request finds the debt."""
@@ -173,7 +185,7 @@ class Connection(Receiver):
                     break
                 if self._session.regular is not None and self._take_shortcut(frame):
                     continue
-                self._write_ready()
+                self.write_ready()
                 self._in_hand = SIZE.size + len(frame)
                 task = self._connections.tasks.start(self._serve(frame))
                 if task is not None and frame.startswith(_PRODUCE):
@@ -182,7 +194,8 @@ class Connection(Receiver):
             self._refuse(f"it sent {error}")
         except Exception as error:
             self._fail(error)
-        self._write_ready()
+        if self._ready:
+            self._connections.write_soon(self)
         self._taking_requests = False
         if self._in_hand or frames.held or self._bytes_held or not self._reading:
             self.update_reading()
@@ -199,15 +212,6 @@ class Connection(Receiver):
             size = 4 + len(tags) + len(body)
             self._ready += _SIZE_AND_CORRELATION_ID.pack(size, correlation_id), tags, body
         return body is not None
-
-    def _write_ready(self) -> None:
-        if self._ready:
-            data = b"".join(self._ready)
-            self._ready.clear()
-            if not self._transport.is_closing():
-                self._transport.write(data)
-                if self._outbox.blocked:
-                    self._charge_replies()
 
     async def _take_next_turn(self) -> None:
         self._yielding = False
@@ -355,7 +359,7 @@ class Connection(Receiver):
         """Hang up, once the replies to earlier requests have gone out."""
         self._connections.log_refusal(f"Closing the connection from {self.host}: {reason}")
         self._refused = True
-        self._write_ready()
+        self.write_ready()
         self._transport.close()
 
 

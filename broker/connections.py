@@ -43,6 +43,7 @@ class Connections:
         # Those that have not logged in or, with no login, made a request. Oldest first, with ages.
         self._strangers: dict[Connection, int] = {}
         self._tls_strangers: dict[Connection, None] = {}
+        self._with_replies: list[Connection] = []
         self._refusals = 0
         self.tasks.spawn(self._sweep())
 
@@ -75,6 +76,12 @@ class Connections:
             if self._admission:
                 self._admission.count(connection.gate, connection.host, -1)
 
+    def write_soon(self, connection: Connection) -> None:
+        """Waking a client costs more than serving it, so a turn's replies go out together."""
+        if not self._with_replies:
+            self.runtime.clock.call_later(0, self._write_replies)
+        self._with_replies.append(connection)
+
     def log_refusal(self, message: str) -> None:
         """Log it, unless a client is causing so many that they would flood the log."""
         self._refusals += 1
@@ -85,6 +92,11 @@ class Connections:
         for connection in list(self._open):
             connection.abort()
         await self.tasks.close()
+
+    def _write_replies(self) -> None:
+        connections, self._with_replies = self._with_replies, []
+        for connection in connections:
+            connection.write_ready()
 
     def _make_room(self, newcomer: Connection) -> None:
         """At the limit a silent stranger gives way to anyone, and an idle client to a broker."""

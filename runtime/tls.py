@@ -70,7 +70,11 @@ class TlsLayer(Receiver, Transport):
         if plain:  # What came before the end still counts.
             self._receiver.data_received(b"".join(plain))
         if is_over or self._failure:
+            self.eof_received()
             self.close()
+
+    def eof_received(self) -> None:
+        self._receiver.eof_received()
 
     def pause_writing(self) -> None:
         self._receiver.pause_writing()

@@ -1,3 +1,4 @@
+import socket
 import struct
 
 import pytest
@@ -56,9 +57,12 @@ def test_each_pipelined_request_sees_what_the_ones_before_it_did(wire, topic):
 
 
 @pytest.mark.ottla_only("Kafka may hang up before it has sent them")
-def test_writes_that_come_with_a_bad_frame_are_answered_first(wire, topic):
+@pytest.mark.parametrize("end", [framed(header(-1, 0)), b""], ids=["bad frame", "shutdown"])
+def test_writes_that_come_just_before_the_end_are_answered(wire, topic, end):
     request = write_request(produce_request(topic, batch_of(b"v")), 13, 0, "test")
-    wire.socket.sendall(framed(request) * 3 + framed(header(-1, 0)))
+    wire.socket.sendall(framed(request) * 3 + end)
+    if not end:
+        wire.socket.shutdown(socket.SHUT_WR)
     replies = [read_response(ProduceResponse, 13, wire.read_frame())[1] for _ in range(3)]
     assert [each.responses[0].partition_responses[0].base_offset for each in replies] == [0, 1, 2]
     with pytest.raises(ConnectionError):
