@@ -27,7 +27,11 @@ T = TypeVar("T")
 
 _DESCRIPTORS_WANTED = 131_072
 _DESCRIPTORS_SPARE = 96
-_M_ARENA_MAX = -8
+_MALLOC_OPTIONS = {
+    -8: 1,  # M_ARENA_MAX. With a heap for each thread, what one has freed is no use to the others.
+    -3: 4 << 20,  # M_MMAP_THRESHOLD. Left to itself it rises, and large requests fragment the heap.
+    -1: 8 << 20,  # M_TRIM_THRESHOLD. Below it, each batch would fault its pages in anew.
+}
 
 
 def run(
@@ -45,7 +49,7 @@ def run(
     sys.setswitchinterval(0.001)
     # Ours are shallow. A limit on the process's data counts whole stacks, at 8 MiB by default.
     threading.stack_size(1024 * 1024)
-    _share_one_heap()
+    _tune_malloc()
     loop = uvloop.new_event_loop()
     failures: list[BaseException] = []
 
@@ -121,13 +125,13 @@ def _offload(workers: ThreadPoolExecutor, work: Callable[[], T]) -> Future[T]:
     return done
 
 
-def _share_one_heap() -> None:
-    """glibc gives each thread a heap, so what one has freed would be of no use to the others."""
+def _tune_malloc() -> None:
     if sys.platform == "linux":
         import ctypes
 
         with suppress(AttributeError):
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+            for option, value in _MALLOC_OPTIONS.items():
+                ctypes.CDLL(None).mallopt(option, value)
 
 
 def _raise_descriptor_limit() -> int:

@@ -19,7 +19,7 @@ class SystemDisk:
     def __init__(self, *, open_files_max: int = 256, threads: int = 4) -> None:
         self._readers = Threads(threads, "ottla-read")
         # A device merges the fsyncs that it is given together.
-        self._writers = Threads(4 * threads, "ottla-write")
+        self._writers = Threads(2 * threads, "ottla-write")
         self._open = OpenFiles(open_files_max, self._readers, self._writers)
 
     def create(self, path: Path) -> File:

@@ -138,13 +138,8 @@ async def produce(
                     name=topic.name, topic_id=topic.topic_id, partition_responses=results
                 )
             )
-    if (
-        batches == 1
-        and leader
-        and not refused
-        and not transaction
-        and caller.version >= VERSION_MIN
-    ):
+    is_usual = batches == 1 and not refused and not transaction and caller.version >= VERSION_MIN
+    if is_usual and leader and leader.acknowledges_at_once(acks, 1):
         if not isinstance(caller.shortcut, ProduceShortcut):
             services = replicas, policy, runtime.clock, first_sequences
             caller.shortcut = ProduceShortcut(caller.version, *services)

@@ -1,9 +1,13 @@
+import errno
 import os
+import threading
 
 import pytest
 
+from ottla.runtime import page_cache
 from ottla.runtime.disk import FileClosed
 from ottla.runtime.system_disk import SystemDisk
+from ottla.runtime.threads import Threads
 from support.logs import run
 
 
@@ -35,6 +39,32 @@ def test_a_held_file_outlives_its_deletion_and_is_never_mistaken_for_another(tmp
         old.release()
         with pytest.raises(FileClosed):
             old.read_now(0, 3)
+
+    run(story)
+
+
+@pytest.mark.needs_linux("the call is Linux's")
+def test_libc_reads_what_is_cached_as_python_does(tmp_path):
+    (path := tmp_path / "f").write_bytes(b"before")
+    read, buffer = page_cache._by_libc(), bytearray(9)
+    with path.open("rb") as file:
+        try:
+            assert (read(file.fileno(), buffer, 2), buffer[:4]) == (4, b"fore")
+        except OSError as error:  # Some file systems cannot say.
+            assert error.errno == errno.ENOTSUP
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        read(-1, buffer, 0)
+
+
+def test_a_cancelled_call_on_a_thread_still_cleans_up_and_a_queued_one_is_dropped():
+    async def story(_):
+        threads, gate, seen = Threads(1, "test"), threading.Event(), []
+        running = threads.run(gate.wait, then=lambda: seen.append("cleaned"))
+        queued = threads.run(seen.append, "ran")
+        running.cancel(), queued.cancel(), gate.set()
+        with pytest.raises(ZeroDivisionError):
+            await threads.run(divmod, 1, 0)
+        assert seen == ["cleaned"]
 
     run(story)
 
