@@ -20,6 +20,7 @@ from .topics import WrongAnswer, fresh_topic
 ROUND_BYTES_MAX = 2 * 1024**3
 _CONSUMED_LOG_BYTES = 256 * 1024**2
 _SILENCE_MS_MAX = 30_000
+_FLUSHED = {"flush.messages": 1}
 
 SINGLE = Shape(1, 100)
 LARGE = Shape(128, 1000)
@@ -75,23 +76,24 @@ class Produce:
     in_flight: int = 5  # The Java producer's default.
     replicas: int = 1
     configs: Mapping[str, object] | None = None
+    is_shared: bool = False  # All write to one partition, and not each to its own.
     unit = "k records/s"
     more_is_better = True
 
     def run(self, server: Server, seconds: float, warming: bool = False) -> Round:
-        with ExitStack() as stack:
-            topic = stack.enter_context(
-                fresh_topic(server, self.connections, self.replicas, self.configs)
-            )
+        count = 1 if self.is_shared else self.connections
+        with fresh_topic(server, count, self.replicas, self.configs) as topic, ExitStack() as stack:
             producers = [
-                stack.enter_context(Producer(topic, partition, self.shape))
-                for partition in range(self.connections)
+                stack.enter_context(
+                    Producer(topic, n % count, self.shape, alone=not self.is_shared)
+                )
+                for n in range(self.connections)
             ]
             meter = Meter(server)
             self._keep_busy(producers, until=meter.started + seconds)
             acknowledged = [producer.end_offset for producer in producers]
             result = meter.finish(sum(acknowledged))
-            topic.expect_end_offsets(acknowledged)
+            topic.expect_end_offsets([sum(acknowledged)] if self.is_shared else acknowledged)
         return result
 
     def _keep_busy(self, producers: list[Producer], until: float) -> None:
@@ -180,8 +182,9 @@ LOADS: dict[str, Load] = {
     "small": Produce("produce 150 x 100 B, 4 connections", Shape(150, 100), 4),
     # A producer sends records singly when it waits for each ack.
     "single": Produce("produce one 100 B record a request, 16 connections", SINGLE, 16, 1),
-    "flush": Produce(
-        "the same with flush.messages=1", SINGLE, 16, 1, configs={"flush.messages": 1}
+    "flush": Produce("flush.messages=1, 16 connections, 16 partitions", SINGLE, 16, 1, 1, _FLUSHED),
+    "flush-shared": Produce(
+        "flush.messages=1, 16 connections, 1 partition", SINGLE, 16, 1, 1, _FLUSHED, is_shared=True
     ),
     "consume": Consume(),
     "latency": Latency(),

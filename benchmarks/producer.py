@@ -21,10 +21,11 @@ _OFFSET_MARK = b"<offset>"
 
 
 class Producer(AbstractContextManager["Producer"]):
-    """One connection, and the only writer of one partition, so it knows each offset in advance."""
+    """One connection. As the only writer of its partition, it knows each offset in advance."""
 
-    def __init__(self, topic: Topic, partition: int, shape: Shape) -> None:
-        self.end_offset = 0  # Of what has been acknowledged.
+    def __init__(self, topic: Topic, partition: int, shape: Shape, *, alone: bool = True) -> None:
+        self.end_offset = 0  # Of what has been acknowledged, as if it were alone.
+        self._alone = alone
         self.unanswered = 0
         self._records = shape.records
         self._requests = itertools.cycle(
@@ -51,8 +52,9 @@ class Producer(AbstractContextManager["Producer"]):
         size = self._reply_bytes
         replies = len(data) // size
         for start in range(0, replies * size, size):
-            expected = self._before_offset + self.end_offset.to_bytes(8) + self._after_offset
-            if not data.startswith(expected, start):
+            at = start + len(self._before_offset)
+            offset = self.end_offset.to_bytes(8) if self._alone else data[at : at + 8]
+            if not data.startswith(self._before_offset + offset + self._after_offset, start):
                 raise WrongAnswer(self._describe(data[start:]))
             self.end_offset += self._records
         self._received = data[replies * size :]

@@ -27,11 +27,11 @@ def first_table(directory, arguments):
 
 
 def test_every_load_gives_a_figure_and_leaves_no_data(tmp_path):
-    loads = "large lz4 small single flush consume latency confluent"
+    loads = "large lz4 small single flush flush-shared consume latency confluent"
     header, rows = first_table(tmp_path, f"{loads} launch replicated")
 
     assert header == "| Load | Unit | Ottla full | Ottla framing |"
-    assert len(rows) == 12  # Nine loads, memory twice, and the launch.
+    assert len(rows) == 13  # Ten loads, memory twice, and the launch.
     for row in rows:
         assert re.search(rf"({FIGURE}){{2}}\|$", row), row
 
