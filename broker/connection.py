@@ -157,7 +157,9 @@ class Connection(Receiver):
         if (held := frames.held + self._in_hand) != self._bytes_held:
             before, self._bytes_held = self._bytes_held, held
             memory.charge(self, before, held)
-        if waiting or self._muted is not None:
+        if self._muted is not None and self._session.principal is None:
+            read = False  # It is new, and hanging up must not end its wait to be admitted.
+        elif waiting or self._muted is not None:
             read = frames.held < _READ_AHEAD_BYTES
         else:
             read = not frames.held or memory.may_grow(self, frames.awaited)

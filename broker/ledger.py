@@ -7,8 +7,6 @@ H = TypeVar("H")
 
 # Closing a connection that holds less would gain little.
 _SLIGHT_BYTES = 8 * 1024
-# A waiting consumer holds less, and frees nothing for a while through no fault of its own.
-_MODEST_BYTES = 256 * 1024
 # A request in hand outlives its connection, mostly by a few turns of the loop. This much of such
 # memory counts as free already, so that others are not closed for it too.
 _LEAVING_BYTES_MAX = 64 * 1024 * 1024
@@ -17,11 +15,14 @@ _LEAVING_BYTES_MAX = 64 * 1024 * 1024
 class Ledger(Generic[H]):
     """Over the ceiling, whoever has gone longest without freeing anything is evicted first.
 
-    A client that keeps up is always among the latest, however many others have stalled. Modest
-    holders are passed over, unless together they hold a quarter of the ceiling.
+    A client that keeps up is always among the latest, however many others have stalled. But those
+    with up to `modest_bytes` are passed over, unless together they hold a quarter of the ceiling.
     """
 
-    def __init__(self, ceiling_bytes: float, evict: Callable[[H], None]) -> None:
+    def __init__(
+        self, ceiling_bytes: float, evict: Callable[[H], None], modest_bytes: int = 0
+    ) -> None:
+        self._modest_bytes = modest_bytes
         self.held = 0
         self._ceiling_bytes = ceiling_bytes
         self._evict = evict
@@ -40,12 +41,12 @@ class Ledger(Generic[H]):
                 self._evicted[holder] = after
             return
         if before > _SLIGHT_BYTES:
-            self._modest -= _if_modest(before)
+            self._modest -= self._if_modest(before)
             if after <= before:
                 del self._large[holder]
         if after > _SLIGHT_BYTES:
             self._large[holder] = after
-            self._modest += _if_modest(after)
+            self._modest += self._if_modest(after)
         if self.held > self._ceiling_bytes and not self._evicting:
             self._make_room()
 
@@ -57,7 +58,7 @@ class Ledger(Generic[H]):
             holder, size = self._next_to_go()
             if size == self.held:  # Alone, it harms nobody.
                 break
-            self._modest -= _if_modest(size)
+            self._modest -= self._if_modest(size)
             self._evicted[holder] = self._large.pop(holder)
             self._leaving += size
             self._evict(holder)
@@ -67,8 +68,7 @@ class Ledger(Generic[H]):
         oldest = next(iter(self._large.items()))
         if self._modest > self._ceiling_bytes / 4:
             return oldest
-        return next((each for each in self._large.items() if each[1] > _MODEST_BYTES), oldest)
+        return next((each for each in self._large.items() if each[1] > self._modest_bytes), oldest)
 
-
-def _if_modest(size: int) -> int:
-    return size if size <= _MODEST_BYTES else 0
+    def _if_modest(self, size: int) -> int:
+        return size if size <= self._modest_bytes else 0

@@ -7,6 +7,8 @@ from .ledger import Ledger
 # Above what a client with default settings sends, which must never queue behind a stalled giant.
 ORDINARY_REQUEST_BYTES = 2 * 1024 * 1024
 MARGIN_BYTES = 16 * 1024 * 1024  # A connection is paused only after a read.
+# A waiting consumer holds less, and frees nothing for a while through no fault of its own.
+_MODEST_BYTES = 256 * 1024
 
 
 class Holder(Protocol):
@@ -25,7 +27,7 @@ class RequestMemory:
     def __init__(self, bytes_max: int, request_bytes_max: int) -> None:
         self._bytes_max = bytes_max if bytes_max > 0 else float("inf")
         ceiling_bytes = self._bytes_max + request_bytes_max + MARGIN_BYTES
-        self._ledger = Ledger[Holder](ceiling_bytes, lambda holder: holder.evict())
+        self._ledger = Ledger[Holder](ceiling_bytes, lambda holder: holder.evict(), _MODEST_BYTES)
         self._favoured: Holder | None = None
         self._favoured_ms = 0  # For how long others have waited for it.
         self._waiting: dict[Holder, None] = {}

@@ -80,18 +80,17 @@ def decompress(codec: int, data: Buffer, size_max: int) -> bytes:
     # Joining a list would hold it all twice. This grows in place, and copies no lone chunk.
     out = BytesIO(next(chunks, b""))
     size = out.seek(0, SEEK_END)
-    while size <= min(size_max, _UNMEASURED_BYTES_MAX):
-        if (chunk := next(chunks, None)) is None:
-            return out.getvalue()
-        size += out.write(chunk)
-    out.close()
-    while size <= size_max:
-        if (chunk := next(chunks, None)) is None:
-            out = BytesIO(bytes(size))
-            out.writelines(_chunks(codec, data, size_max))
-            return out.getvalue()
-        size += len(chunk)
-    raise TooLarge(size_max)
+    while size <= size_max and (chunk := next(chunks, None)) is not None:
+        if (size := size + len(chunk)) <= _UNMEASURED_BYTES_MAX:
+            out.write(chunk)
+        else:
+            out.close()
+    if size > size_max:
+        raise TooLarge(size_max)
+    if out.closed:
+        out = BytesIO(bytes(size))
+        out.writelines(_chunks(codec, data, size_max))
+    return out.getvalue()
 
 
 def _chunks(codec: int, data: Buffer, size_max: int) -> Iterator[bytes]:

@@ -5,8 +5,11 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
+
+from .faults import Fatal
 
 T = TypeVar("T")
 
@@ -27,25 +30,23 @@ class Threads:
         self, call: Callable[..., T], *arguments: object, then: Job | None = None
     ) -> "asyncio.Future[T]":
         """Cancelling does not stop a call that has begun. `then` runs on the loop regardless."""
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[T] = loop.create_future()
-
-        def job() -> None:
-            result = failure = None
-            try:
-                if then is not None or not future.cancelled():
-                    result = call(*arguments)
-            except Exception as error:
-                failure = error
-            with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(self._finish, future, result, failure, then)
-
-        if self._unfinished >= self._count < self._count_max:
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        if self._count < min(self._unfinished + 1, self._count_max):
             threading.Thread(target=_work, args=[self._jobs], name=self._name, daemon=True).start()
             self._count += 1
         self._unfinished += 1
-        self._jobs.put(job)
+        self._jobs.put(partial(self._call, future, partial(call, *arguments), then))
         return future
+
+    def _call(
+        self, future: "asyncio.Future[Any]", call: Callable[[], Any], then: Job | None
+    ) -> None:
+        outcome = None, None
+        if then is not None or not future.cancelled():
+            outcome = _outcome_of(call)
+        with suppress(RuntimeError):  # The loop has closed.
+            future.get_loop().call_soon_threadsafe(self._finish, future, *outcome, then)
+        del future, outcome  # A failure's traceback leads back to this frame.
 
     def _finish(
         self,
@@ -58,11 +59,19 @@ class Threads:
         if then is not None:
             then()
         if future.cancelled():
-            return
-        if failure is None:
+            if isinstance(failure, Fatal):
+                raise failure  # The kernel reports a failed fsync once. This stops the node.
+        elif failure is None:
             future.set_result(result)
         else:
             future.set_exception(failure)
+
+
+def _outcome_of(call: Callable[[], T]) -> tuple[T | None, Exception | None]:
+    try:
+        return call(), None
+    except Exception as error:
+        return None, error
 
 
 def _work(jobs: "SimpleQueue[Job | None]") -> None:

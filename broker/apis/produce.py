@@ -77,7 +77,7 @@ async def produce(
     topics: list[TopicProduceResponse] = []
     uncommitted: list[tuple[Leader, int, PartitionProduceResponse]] = []
     refused: list[tuple[str, PartitionProduceResponse]] = []
-    acks, batches, leader = request.acks, 0, None
+    acks, batches, leader, valid = request.acks, 0, None, None
     for topic in request.topic_data:
         results: list[PartitionProduceResponse] = []
         for data in topic.partition_data:
@@ -139,7 +139,7 @@ async def produce(
                 )
             )
     is_usual = batches == 1 and not refused and not transaction and caller.version >= VERSION_MIN
-    if is_usual and leader and leader.acknowledges_at_once(acks, 1):
+    if is_usual and valid and leader and leader.acknowledges_at_once(acks, 1):
         if not isinstance(caller.shortcut, ProduceShortcut):
             services = replicas, policy, runtime.clock, first_sequences
             caller.shortcut = ProduceShortcut(caller.version, *services)

@@ -70,8 +70,10 @@ class ProduceShortcut:
         """From a request whose only batch has been written."""
         name, topic_id = leader.id.topic, leader.topic_id
         known = self._templates.get(key := (name, request.acks, request.timeout_ms))
-        if known.topic_id == topic_id if known else len(self._templates) == _TOPICS_MAX:
+        if known is not None and known.topic_id == topic_id:
             return
+        if known is None and len(self._templates) == _TOPICS_MAX:
+            return  # To replace one, a producer of many topics would pay for learning every time.
 
         def asking(index: int) -> bytes:
             data = [PartitionProduceData(index=index, records=b"")]
@@ -123,7 +125,10 @@ class ProduceShortcut:
             if header.producer_id >= 0:
                 self._first_sequences.check(leader, header)
             offset, _, timestamp, is_duplicate = leader.append(header, batch, acks, now_ms)
-        except (ApiError, TakesLong):
+        except ApiError:
+            return None
+        except TakesLong:
+            self._templates.clear()  # Its next batch would be inflated here in vain too.
             return None
         if not acks:
             return b""

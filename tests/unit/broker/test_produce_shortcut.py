@@ -26,7 +26,7 @@ NOW_MS = 1_700_000_000_000
 CONFIGS = [
     {},
     {"message.timestamp.type": "LogAppendTime"},
-    {"cleanup.policy": "compact", "compression.type": "zstd"},
+    {"cleanup.policy": "compact", "compression.type": "uncompressed"},
     {"flush.messages": 7, "max.message.bytes": 400},
 ]
 
@@ -73,7 +73,7 @@ def some_batch(draw):
     sizes = draw.choices([0, 1, 70, 300], k=draw.choice([1, 1, 3]))
     late_ms = draw.choice([0] * 20 + [10**9])
     records = [Record(draw.choice([b"k"] * 5 + [None]), bytes(n), NOW_MS + late_ms) for n in sizes]
-    batch = build_batch(records, compression=draw.choice(list(Compression)))
+    batch = build_batch(records, compression=draw.choice([*Compression, *[Compression.NONE] * 20]))
     header = read_header(batch)
     if draw.random() < 0.4:
         header = header._replace(

@@ -59,7 +59,7 @@ def test_over_the_ceiling_whoever_has_stalled_longest_goes():
 
 def test_modest_holders_are_passed_over_until_they_are_many():
     evicted = []
-    ledger = Ledger(4 * MIB, evicted.append)
+    ledger = Ledger(4 * MIB, evicted.append, modest_bytes=MIB // 4)
     ledger.charge("consumer", 0, MIB // 8)
     for holder in range(4):
         ledger.charge(holder, 0, MIB)

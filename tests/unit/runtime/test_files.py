@@ -1,3 +1,4 @@
+import asyncio
 import errno
 import os
 import threading
@@ -6,6 +7,7 @@ import pytest
 
 from ottla.runtime import page_cache
 from ottla.runtime.disk import FileClosed
+from ottla.runtime.faults import Fatal
 from ottla.runtime.system_disk import SystemDisk
 from ottla.runtime.threads import Threads
 from support.logs import run
@@ -49,9 +51,10 @@ def test_libc_reads_what_is_cached_as_python_does(tmp_path):
     read, buffer = page_cache._by_libc(), bytearray(9)
     with path.open("rb") as file:
         try:
-            assert (read(file.fileno(), buffer, 2), buffer[:4]) == (4, b"fore")
-        except OSError as error:  # Some file systems cannot say.
-            assert error.errno == errno.ENOTSUP
+            found = read(file.fileno(), buffer, 2), buffer[:4]
+        except OSError as error:
+            found = error.errno
+    assert found in ((4, b"fore"), errno.ENOTSUP)  # Some file systems cannot say.
     with pytest.raises(OSError, match="Bad file descriptor"):
         read(-1, buffer, 0)
 
@@ -65,6 +68,19 @@ def test_a_cancelled_call_on_a_thread_still_cleans_up_and_a_queued_one_is_droppe
         with pytest.raises(ZeroDivisionError):
             await threads.run(divmod, 1, 0)
         assert seen == ["cleaned"]
+
+    run(story)
+
+
+def test_a_failed_fsync_is_reported_though_nobody_waits_for_it():
+    def fail():
+        raise Fatal("fsync failed")
+
+    async def story(_):
+        reported = (loop := asyncio.get_running_loop()).create_future()
+        loop.set_exception_handler(lambda _, context: reported.set_result(context["exception"]))
+        Threads(1, "test").run(fail, then=lambda: None).cancel()
+        assert str(await reported) == "fsync failed"
 
     run(story)
 
