@@ -64,9 +64,11 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
     # Real brokers mostly wait, so `make test` runs the tests that only compute beside them.
+    # Those of security go there too, to even out the two.
     for item in items:
         has_brokers = item.path.is_relative_to(ROOT / "tests/integration")
-        item.add_marker(pytest.mark.xdist_group("brokers" if has_brokers else "logic"))
+        is_first = has_brokers and not item.path.is_relative_to(ROOT / "tests/integration/security")
+        item.add_marker(pytest.mark.xdist_group("brokers" if is_first else "logic"))
 
 
 @pytest.hookimpl(wrapper=True)
