@@ -52,6 +52,7 @@ class _Attempt:
     urgent: bool = False  # There is something to say that waiting would not improve.
     cold: list[tuple[Log, int, int]] = field(default_factory=list)
     signals: list[Signal] = field(default_factory=list)
+    caught_up: list[tuple[Key, Leader]] = field(default_factory=list)  # Of a follower.
 
 
 @handles(
@@ -72,6 +73,9 @@ async def fetch(
         return FetchResponse(error_code=error.code, responses=[])
     clock, limit = runtime.clock, settings["fetch.max.bytes"]
     deadline_ms = clock.monotonic_ms() + request.max_wait_ms
+    if (follower_id := fetcher_of(request).replica_id) >= 0:
+        renewal_ms = settings["replica.lag.time.max.ms"] // 10
+        session.renew(clock.monotonic_ms(), renewal_ms, image.is_active(follower_id))
     warmed, is_first = False, True
     while True:
         attempt = _Attempt(min(request.max_bytes, limit), may_block=warmed, is_first=is_first)
@@ -85,12 +89,16 @@ async def fetch(
                 await log.warm(offset, size)
             continue
         enough = attempt.bytes_read >= min(request.min_bytes, limit)
-        if enough or attempt.urgent or not attempt.answers or not caller.connected:
+        if enough or attempt.urgent or not session.size or not caller.connected:
             break
         if (left_ms := deadline_ms - clock.monotonic_ms()) <= 0:
             break
-        await clock.wait([caller.hung_up, *attempt.signals], left_ms)
+        await clock.wait([caller.hung_up, session.stirred, *attempt.signals], left_ms)
     response = FetchResponse(session_id=session.id, responses=_report(session, attempt))
+    for key, leader in attempt.caught_up:
+        # One that could join the ISR is considered for it at each fetch.
+        if follower_id in leader.isr.registration.isr or not image.is_active(follower_id):
+            session.rest(key, (leader.log_changed, leader.changed))
     for (_, index), wanted, data in attempt.answers if caller.version >= 16 else ():
         if data.error_code and wanted.topic is not None:
             data.current_leader = add_hint(
@@ -131,6 +139,8 @@ def _answer(
         )
         if fetcher_of(request).replica_id >= 0:
             _answer_follower(attempt, leader, request, wanted, data)
+            if wanted.is_heard and asked.fetch_offset == leader.log.end_offset:
+                attempt.caught_up.append((key, leader))
         elif not caller.is_over_quota:
             _answer_consumer(attempt, leader, asked, data)
         return data
@@ -222,6 +232,7 @@ def _answer_follower(
         leader.follower_holds(
             follower.replica_id, follower.replica_epoch, asked.log_start_offset, offset
         )
+        wanted.is_heard = True
         data.high_watermark = leader.high_watermark
         data.last_stable_offset = leader.last_stable_offset
     attempt.signals.append(leader.log_changed)

@@ -1,8 +1,11 @@
-"""A broker with many logs does not wait for the disk once for each."""
+"""A broker with many logs neither waits for the disk once for each, nor looks at all for one."""
 
+from unittest.mock import patch
+
+from ottla.replication.leader import Leader
 from support.simulator.host import DATA, MORE_DATA
 from support.simulator.mover import TWO_DIRECTORIES
-from support.simulator.scenarios import scenario
+from support.simulator.scenarios import Partition, scenario
 from support.simulator.world import COMBINED
 
 LOGS = 40
@@ -51,3 +54,17 @@ async def test_logs_are_flushed_together_and_opened_together(world):
         assert max(opened) > 4
         assert all(world.values_on(2, "t", index) == [b"a"] for index in range(LOGS))
         world[2].kill()
+
+
+@scenario()
+async def test_a_write_is_copied_without_a_look_at_the_idle_partitions(world):
+    await world.client.create_topic("idle", *[(1, 2, 3)] * LOGS, via=1)
+    t = await Partition.create(world)
+    await world.sleep(60)  # Far longer than a follower may go unheard.
+    with patch.object(Leader, "check_follower", autospec=True) as looks:
+        await t.write(*[b"a"] * 20)
+
+    # Each follower may just then be due to be heard again, in the two passes of one fetch.
+    assert sum(call.args[0].id.topic == "idle" for call in looks.call_args_list) <= 4 * LOGS
+    for follower in world[1].replica("idle").leader.isr.followers.values():
+        assert world[1].clock.monotonic_ms() - follower.caught_up_ms < 5000
