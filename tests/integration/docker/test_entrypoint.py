@@ -158,7 +158,11 @@ def test_apache_kafkas_secrets_and_jaas_file_secure_a_node(container):
     [
         ({"KAFKA_ADVERTISED_LISTENERS": "SSL://a:9093"}, [], "needs ssl.keystore.location"),
         ({"KAFKA_SSL_KEY_CREDENTIALS": "missing"}, [], "KAFKA_SSL_KEY_CREDENTIALS must name"),
-        ({"KAFKA_OPTS": "-Djava.security.auth.login.config=missing"}, [], "KAFKA_OPTS"),
+        (
+            {"KAFKA_OPTS": "-Djava.security.auth.login.config=missing"},
+            ["--set", "advertised.listeners=SASL_PLAINTEXT://a:9092"],
+            "JAAS file in KAFKA_OPTS",
+        ),
         ({"KAFKA_ADVERTISED_LISTENERS": "a:9092"}, [], "KAFKA_ADVERTISED_LISTENERS"),
         ({"KAFKA_CONTROLLER_QUORUM_VOTERS": "1@a:b"}, [], "KAFKA_CONTROLLER_QUORUM_VOTERS"),
         ({"KAFKA_PROCESS_ROLES": "both"}, [], "KAFKA_PROCESS_ROLES"),
