@@ -1,5 +1,6 @@
 """Programs and packages from outside that some tests need, and what to do without them."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -90,7 +91,8 @@ def maven_jars(name, artifacts):
         for artifact in artifacts
     )
     CACHE.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch, (CACHE / "mvn.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Two Mavens at once can spoil their local repository.
         Path(scratch, "pom.xml").write_text(
             "<project><modelVersion>4.0.0</modelVersion><groupId>ottla</groupId>"
             "<artifactId>jars</artifactId><version>1</version>"
