@@ -69,7 +69,8 @@ class Benchmark:
         for load in LOADS.values():
             if isinstance(load, Produce) and load.shape.records > 1:
                 rates = [copy_rate(load.shape, seconds, self._scratch) for _ in rounds]
-                self._copy_rows.append(Row(load.title, load.unit, {"Plain copy": rates}))
+                title = load.title.removeprefix("produce ").rpartition(",")[0]
+                self._copy_rows.append(Row(title, load.unit, {"Plain copy": rates}))
 
     def run_launches(self) -> None:
         progress("launch")
@@ -113,9 +114,8 @@ class Benchmark:
                 )
                 for n, name in enumerate(self._one_of_each())
             }
-            if KAFKA in servers and (warm_rounds := self._options.warm_rounds):
-                if not warm_up(KAFKA, servers[KAFKA], LOADS["single"], seconds, warm_rounds):
-                    self._notes.append(f'Kafka may not have been warm for "{title}"')
+            if KAFKA in servers and self._options.warm_rounds:
+                self._warm_kafka(servers[KAFKA], LOADS["single"], seconds, title)
                 progress("  warming Kafka's cleaner")
                 compact(servers[KAFKA], history, seconds)
             results = take_turns(
@@ -171,7 +171,7 @@ class Benchmark:
             }
             if KAFKA in servers:
                 for load in LOADS["lz4"], LOADS["consume"]:
-                    warm_up(KAFKA, servers[KAFKA], load, options.seconds / 2, options.warm_rounds)
+                    self._warm_kafka(servers[KAFKA], load, options.seconds / 2, title)
             results = take_turns(servers, options.rounds, lambda n: pipe(servers[n], flights, rows))
         self._spark_rows += [
             Row(
@@ -189,8 +189,8 @@ class Benchmark:
     def run_scale(self, parts: list[str]) -> None:
         options = self._options
         contenders = {name: self._contenders[name] for name in self._one_of_each()}
-        tables = scale.run(parts, contenders, self._scratch, options.scale, options.seconds)
-        self._scale_tables.append(tables)
+        for each in scale.run(parts, contenders, self._scratch, options.scale, options.seconds):
+            self._scale_tables.append(each)  # One by one, since the next job may fail.
 
     def chart(self) -> str:
         return chart(self._rows)
@@ -198,7 +198,8 @@ class Benchmark:
     def report(self) -> str:
         method = (
             f"Rounds: {self._options.rounds}, of up to {self._options.seconds:g} s. Figures are"
-            " medians, with the lowest and highest in brackets. A ratio above 1 beats Kafka"
+            " medians, with the lowest and highest in brackets. Ratios are taken round by round,"
+            " and one above 1 beats Kafka"
         )
         sections = [table("Load", self._rows, with_ratios=True)] if self._rows else []
         if self._compaction_rows:
@@ -216,8 +217,10 @@ class Benchmark:
             sections.append(table("The limit", self._copy_rows))
         if self._cpu_rows:
             sections.append(table("CPU", self._cpu_rows))
-        sections.append("\n".join(f"- {note}." for note in [method, *self._notes]))
-        return "\n\n".join(sections)
+        if not sections:
+            return ""
+        notes = self._notes if sections == self._scale_tables else [method, *self._notes]
+        return "\n\n".join([*sections, "".join(f"- {note}.\n" for note in notes)])
 
     def _one_of_each(self) -> list[str]:
         """Where validation has no bearing, Ottla runs only in the first of its modes."""
@@ -236,6 +239,10 @@ class Benchmark:
                 for number, name in enumerate(names)
             }
 
+    def _warm_kafka(self, server: Server, load: Load, seconds: float, title: str) -> None:
+        if not warm_up(KAFKA, server, load, seconds, self._options.warm_rounds):
+            self._notes.append(f'Kafka may not have been warm for "{title}"')
+
     def _run_outage(self, outage: Outage, clusters: dict[str, Cluster]) -> None:
         progress(outage.title)
         rounds, seconds = self._options.rounds, self._options.seconds
@@ -252,8 +259,8 @@ class Benchmark:
         for name, server in servers.items():
             if name != KAFKA:
                 warm_up(name, server, load, seconds / 2, min(warm_rounds, 1))
-            elif not warm_up(name, server, load, seconds, warm_rounds):
-                self._notes.append(f'Kafka may not have been warm for "{load.title}"')
+            else:
+                self._warm_kafka(server, load, seconds, load.title)
         results = take_turns(
             servers, self._options.rounds, lambda name: load.run(servers[name], seconds)
         )

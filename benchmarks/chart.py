@@ -21,7 +21,8 @@ def chart(rows: Sequence[Row]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {bottom + 10}"'
         ' font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
-        _text(_LEFT - 10, 18, "Times as good as Kafka", "end"),
+        _text(_LEFT - 10, 18, "Times as good as Kafka, on a log scale", "end"),
+        _text(_LEFT - 10, _TOP - 14, "Lines span the lowest and highest round", "end"),
     ]
     for number, name in enumerate(names):
         x = _LEFT + 130 * number
@@ -40,10 +41,12 @@ def chart(rows: Sequence[Row]) -> str:
 def _row(row: Row, names: Sequence[str], top: int) -> Iterator[str]:
     yield _text(_LEFT - 10, top + _BAR * len(names) // 2 + 4, row.title, "end")
     for number, name in enumerate(names):
-        ratio, y = statistics.median(row.ratios(name)), top + _BAR * number
+        ratio, y = statistics.median(ratios := row.ratios(name)), top + _BAR * number
+        lowest, highest = _x(min(ratios)), _x(max(ratios))
         start, end = sorted((_x(1), _x(ratio)))
         yield _bar(start, end, y, _COLOURS[number])
-        yield _text(end + 4, y + _BAR - 2, f"{ratio:.{1 if ratio >= 10 else 2}f}")
+        yield f'<path d="M{lowest} {y + (_BAR - 1) / 2}H{highest}" stroke="black"/>'
+        yield _text(max(end, highest) + 4, y + _BAR - 2, f"{ratio:.{1 if ratio >= 10 else 2}f}")
 
 
 def _x(ratio: float) -> int:

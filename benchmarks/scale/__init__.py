@@ -2,7 +2,7 @@
 
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -43,15 +43,15 @@ def run(
     scratch: Path,
     scale: float,
     seconds: float,
-) -> str:
-    """Return Markdown tables. `scale` multiplies every size, and `seconds` sets the rests."""
+) -> Iterator[str]:
+    """Yield Markdown tables. `scale` multiplies every size, and `seconds` sets the rests."""
     parts = list(parts)
     jobs = [job for part in parts for job in _JOBS.get(part, ())]
-    sections = [_run_job(job, contenders, scratch, scale, seconds) for job in jobs]
+    for job in jobs:
+        yield _run_job(job, contenders, scratch, scale, seconds)
     ours = {name: each for name, each in contenders.items() if name != KAFKA}
     if "mixed" in parts and ours:
-        sections.append(_run_mixed(ours, scratch, mixed.SECONDS * scale))
-    return "\n\n".join(sections)
+        yield _run_mixed(ours, scratch, mixed.SECONDS * scale)
 
 
 def _run_job(

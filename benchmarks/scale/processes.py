@@ -9,7 +9,7 @@ from ..machine import CannotRun
 from ..topics import WrongAnswer
 from .checks import PATIENCE_SECONDS, eventually
 
-_DESCRIPTORS_SPARE = 200
+DESCRIPTORS_SPARE = 200
 
 
 def limit_descriptors(server: Server, limit: int) -> None:
@@ -21,7 +21,7 @@ def limit_descriptors(server: Server, limit: int) -> None:
 def allow_connections(count: int) -> None:
     """Raise the limit of this process."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft != resource.RLIM_INFINITY and soft < (wanted := count + _DESCRIPTORS_SPARE):
+    if soft != resource.RLIM_INFINITY and soft < (wanted := count + DESCRIPTORS_SPARE):
         try:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
         except (ValueError, OSError):

@@ -6,19 +6,26 @@ from xml.etree import ElementTree
 import pytest
 
 from support.tools import ROOT
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.ottla_only("starts its own brokers")
 
 FIGURE = r"\| ([\d,.]+) \([\d,.]+-[\d,.]+\) "
 
 
-def first_table(directory, arguments):
+def command(directory, arguments):
     brief = ["--rounds=1", "--seconds=0.1", "--warm-rounds=0", f"--directory={directory}"]
-    done = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/run.py", "--brokers=ottla", *brief, *arguments.split()],
-        capture_output=True,
-        text=True,
-    )
+    return [
+        sys.executable,
+        ROOT / "benchmarks/run.py",
+        "--brokers=ottla",
+        *brief,
+        *arguments.split(),
+    ]
+
+
+def first_table(directory, arguments):
+    done = subprocess.run(command(directory, arguments), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Traceback" not in done.stderr
     assert not list(directory.iterdir())
@@ -34,6 +41,40 @@ def test_every_load_gives_a_figure_and_leaves_no_data(tmp_path):
     assert len(rows) == 13  # Ten loads, memory twice, and the launch.
     for row in rows:
         assert re.search(rf"({FIGURE}){{2}}\|$", row), row
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("small --directory=missing", "cannot write in missing"),
+        ("small --brokers=kafka,ottla --chart=.", "is a folder"),
+        ("copy --brokers=kafka,ottla --chart=c.svg", "a load or launch"),
+        ("kit --brokers=kafka", "kit measures only Ottla"),
+        ("connections --scale=1e9", "needs `ulimit -n"),
+        ("small --python=true", "the broker exited"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, arguments, said):
+    done = subprocess.run(
+        command(tmp_path, arguments), capture_output=True, text=True, cwd=tmp_path
+    )
+
+    assert done.returncode
+    assert said in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_that_is_ended_prints_what_it_has_finished(tmp_path):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command(tmp_path, "copy mixed --seconds=0.02"), **pipes) as process:
+        next(line for line in process.stderr if line.startswith("Mixed load"))
+        wait_until(lambda: list(tmp_path.glob("*/*/data/meta.properties")))
+        process.terminate()
+        printed, _ = process.communicate()
+
+    assert printed.startswith("| The limit |")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_plain_copy_gives_figures_and_leaves_no_data(tmp_path):
