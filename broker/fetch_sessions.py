@@ -121,6 +121,7 @@ class FetchSessions:
         self._random = random
         self._sessions: dict[int, Session] = {}  # Least recently used first.
         self._partitions = 0
+        self._resting_in: dict[int, int] = {}  # A session's id, by follower.
 
     def open(self, request: FetchRequest, version: int, name_of: NameOf) -> Session:
         """Return what this request asks for. Raises `ApiError` if it mistakes its session."""
@@ -155,6 +156,13 @@ class FetchSessions:
             raise ApiError(Error.FETCH_SESSION_ID_NOT_FOUND)
         self._add(session)
         return session
+
+    def reserve_rest(self, follower_id: int, session: Session) -> None:
+        """Resting triples a partition's memory, so each follower does it in one session only."""
+        if session.is_kept and (last_id := self._resting_in.get(follower_id, 0)) != session.id:
+            self._resting_in[follower_id] = session.id
+            if (last := self._sessions.get(last_id)) is not None:
+                last.wake_all()
 
     def _add(self, session: Session) -> None:
         session.used_ms, session.is_kept = self._clock.monotonic_ms(), True

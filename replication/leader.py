@@ -189,7 +189,7 @@ class Leader:
         """Take a fetch as an acknowledgement. Its log must be known not to diverge from ours."""
         isr, now_ms = self.isr, self._around.clock.monotonic_ms()
         progress = isr.followers[follower]
-        if start_offset != progress.start_offset:
+        if start_offset != progress.start_offset or end_offset < progress.end_offset:
             self.changed.notify()
         progress.broker_epoch, progress.start_offset = broker_epoch, start_offset
         isr.fetched(follower, end_offset, self.log.end_offset, now_ms)

@@ -98,6 +98,7 @@ async def fetch(
     for key, leader in attempt.caught_up:
         # One that could join the ISR is considered for it at each fetch.
         if follower_id in leader.isr.registration.isr or not image.is_active(follower_id):
+            sessions.reserve_rest(follower_id, session)
             session.rest(key, (leader.log_changed, leader.changed))
     for (_, index), wanted, data in attempt.answers if caller.version >= 16 else ():
         if data.error_code and wanted.topic is not None:
@@ -137,9 +138,11 @@ def _answer(
             aborted_transactions=aborted,
             records=b"",
         )
-        if fetcher_of(request).replica_id >= 0:
+        if (follower_id := fetcher_of(request).replica_id) >= 0:
             _answer_follower(attempt, leader, request, wanted, data)
-            if wanted.is_heard and asked.fetch_offset == leader.log.end_offset:
+            # A fetch from a connection that it gave up may have been heard since this one.
+            held = leader.isr.followers[follower_id].end_offset
+            if wanted.is_heard and asked.fetch_offset == held == leader.log.end_offset:
                 attempt.caught_up.append((key, leader))
         elif not caller.is_over_quota:
             _answer_consumer(attempt, leader, asked, data)
