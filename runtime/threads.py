@@ -30,7 +30,7 @@ class Threads:
         self, call: Callable[..., T], *arguments: object, then: Job | None = None
     ) -> "asyncio.Future[T]":
         """Cancelling does not stop a call that has begun. `then` runs on the loop regardless."""
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[T] = _Outcome()
         if self._count < min(self._unfinished + 1, self._count_max):
             threading.Thread(target=_work, args=[self._jobs], name=self._name, daemon=True).start()
             self._count += 1
@@ -65,6 +65,14 @@ class Threads:
             future.set_result(result)
         else:
             future.set_exception(failure)
+
+
+class _Outcome(asyncio.Future[Any]):
+    def cancel(self, msg: Any = None) -> bool:
+        # A task that is cancelled between our failure and its own next turn never sees it.
+        if self.done() and not self.cancelled() and isinstance(self.exception(), Fatal):
+            self.get_loop().call_soon(self.result)
+        return super().cancel(msg)
 
 
 def _outcome_of(call: Callable[[], T]) -> tuple[T | None, Exception | None]:

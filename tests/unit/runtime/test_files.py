@@ -85,6 +85,23 @@ def test_a_failed_fsync_is_reported_though_nobody_waits_for_it():
     run(story)
 
 
+def test_a_failed_fsync_is_reported_though_its_waiter_is_cancelled_before_it_wakes():
+    def fail():
+        raise Fatal("fsync failed")
+
+    async def story(_):
+        reported = (loop := asyncio.get_running_loop()).create_future()
+        loop.set_exception_handler(lambda _, context: reported.set_result(context["exception"]))
+
+        async def wait():
+            await Threads(1, "test").run(fail, then=lambda: loop.call_soon(waiter.cancel))
+
+        waiter = loop.create_task(wait())
+        assert str(await asyncio.wait_for(reported, 5)) == "fsync failed"
+
+    run(story)
+
+
 def test_files_are_read_where_the_kernel_cannot_say_what_is_cached(tmp_path, monkeypatch):
     async def story(_):
         (tmp_path / "f").write_bytes(b"before")
