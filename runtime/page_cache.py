@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 Read = Callable[[int, bytearray, int], int]  # Takes a descriptor, a buffer and a position.
 
@@ -36,4 +37,5 @@ read_if_cached: Read | None = None
 if hasattr(os, "RWF_NOWAIT"):
     read_if_cached = _by_python
 elif sys.platform == "linux" and hasattr(os, "preadv"):
-    read_if_cached = _by_libc()
+    with suppress(ImportError):  # A Python built without libffi has no ctypes.
+        read_if_cached = _by_libc()

@@ -127,9 +127,9 @@ def _offload(workers: ThreadPoolExecutor, work: Callable[[], T]) -> Future[T]:
 
 def _tune_malloc() -> None:
     if sys.platform == "linux":
-        import ctypes
+        with suppress(AttributeError, ImportError):  # A Python built without libffi has no ctypes.
+            import ctypes
 
-        with suppress(AttributeError):
             for option, value in _MALLOC_OPTIONS.items():
                 ctypes.CDLL(None).mallopt(option, value)
 

@@ -62,6 +62,14 @@ def test_it_stops_cleanly_and_starts_again_with_its_data(serve, tmp_path, number
         assert [record.value for record in read_all(wire, "orders")] == [b"paid"]
 
 
+def test_it_serves_on_a_python_without_ctypes(serve, tmp_path):
+    (tmp_path / "ctypes.py").write_text("import _ctypes_is_missing\n")
+    _, port = serve("--port", 0, "--topic", "orders")  # `-m` puts that folder first on the path.
+    with Wire(port) as wire:
+        append(wire, "orders", b"paid")
+        assert [record.value for record in read_all(wire, "orders")] == [b"paid"]
+
+
 def test_flags_beat_variables_which_beat_the_file(serve, tmp_path):
     names = ["num.partitions", "group.max.size", "fetch.max.bytes"]
     (tmp_path / "s.properties").write_text("".join(f"{name}=2000\n" for name in names))
