@@ -10,7 +10,8 @@ from .loads import Load
 T = TypeVar("T")
 
 _RISE_MIN = 1.05
-_FLAT_ROUNDS = 3
+# A JIT that shares two cores gains in steps, and can rest for several rounds between them.
+_FLAT_ROUNDS = 8
 
 
 def warm_up(name: str, server: Server, load: Load, seconds: float, rounds_max: int) -> bool:

@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     add("parts", nargs="*", metavar="PART", help="any of those below (default: all, for hours)")
     add("--rounds", type=int, default=5, help="measured turns for each broker (default: 5)")
     add("--seconds", type=float, default=2, help="the length of a turn (default: 2)")
-    add("--warm-rounds", type=int, default=15, help="the most that warming may take (default: 15)")
+    add("--warm-rounds", type=int, default=60, help="the most that warming may take (default: 60)")
     add("--keys", type=int, default=KEYS_MAX, help=f"how many to compact (default: {KEYS_MAX})")
     add(
         "--every", metavar="N", type=int, default=1, help="Spark gets every Nth flight (default: 1)"
