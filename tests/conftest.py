@@ -20,7 +20,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _numbers = itertools.count()
-_WITH_LOGIC = "groups", "security", "transactions"
+_SPARE_FOLDERS = "groups", "security", "transactions"
 
 
 def pytest_addoption(parser):
@@ -64,12 +64,20 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
-    # Real brokers mostly wait, so `make test` runs the tests that only compute beside them.
-    # A few folders with brokers go there too, to even out the two.
     for item in items:
-        has_brokers = item.path.is_relative_to(ROOT / "tests/integration")
-        is_first = has_brokers and item.path.parent.name not in _WITH_LOGIC
-        item.add_marker(pytest.mark.xdist_group("brokers" if is_first else "logic"))
+        item.add_marker(pytest.mark.xdist_group(_lane(item.path)))
+
+
+def _lane(path):
+    """Real brokers mostly wait, so `make test` runs the tests that only compute beside them.
+
+    The smaller lanes go to whichever of the two workers is free first.
+    """
+    if not path.is_relative_to(ROOT / "tests/integration"):
+        return "logic"
+    if path.parent.name == "integration":
+        return path.stem
+    return path.parent.name if path.parent.name in _SPARE_FOLDERS else "brokers"
 
 
 @pytest.hookimpl(wrapper=True)

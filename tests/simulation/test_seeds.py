@@ -29,6 +29,8 @@ RARE = (
     "Aborting transaction",
 )
 SEEDS_MIN = 40  # However slow the machine is.
+# Where few seeds notice a rule, the search starts at one that does. From 0 it takes minutes.
+FIRST_SEEDS = {"tombstones and markers wait for every replica": 59}
 
 
 @pytest.mark.parametrize(
@@ -82,8 +84,9 @@ def test_replay(pytestconfig):
 )
 def test_seeds_notice_when_a_rule_is_removed(rule, monkeypatch):
     rules.remove(rule, monkeypatch)
+    first = FIRST_SEEDS.get(rule, 0)
     with pytest.raises((AssertionError, InvariantViolation)) as caught:  # noqa: PT012
-        for seed in range(200):
+        for seed in range(first, first + 200):
             run_seed(seed)
     assert "gave up waiting" not in str(caught.value)
     assert f"--seed {seed}" in caught.value.__notes__[-1]
