@@ -72,29 +72,31 @@ def test_a_cancelled_call_on_a_thread_still_cleans_up_and_a_queued_one_is_droppe
     run(story)
 
 
-def test_a_failed_fsync_is_reported_though_nobody_waits_for_it():
-    def fail():
-        raise Fatal("fsync failed")
+def fail_to_fsync():
+    raise Fatal("fsync failed")
 
+
+def first_reported_error():
+    reported = (loop := asyncio.get_running_loop()).create_future()
+    loop.set_exception_handler(lambda _, context: reported.set_result(context["exception"]))
+    return reported
+
+
+def test_a_failed_fsync_is_reported_though_nobody_waits_for_it():
     async def story(_):
-        reported = (loop := asyncio.get_running_loop()).create_future()
-        loop.set_exception_handler(lambda _, context: reported.set_result(context["exception"]))
-        Threads(1, "test").run(fail, then=lambda: None).cancel()
+        reported = first_reported_error()
+        Threads(1, "test").run(fail_to_fsync, then=lambda: None).cancel()
         assert str(await reported) == "fsync failed"
 
     run(story)
 
 
 def test_a_failed_fsync_is_reported_though_its_waiter_is_cancelled_before_it_wakes():
-    def fail():
-        raise Fatal("fsync failed")
-
     async def story(_):
-        reported = (loop := asyncio.get_running_loop()).create_future()
-        loop.set_exception_handler(lambda _, context: reported.set_result(context["exception"]))
+        reported, loop = first_reported_error(), asyncio.get_running_loop()
 
         async def wait():
-            await Threads(1, "test").run(fail, then=lambda: loop.call_soon(waiter.cancel))
+            await Threads(1, "test").run(fail_to_fsync, then=lambda: loop.call_soon(waiter.cancel))
 
         waiter = loop.create_task(wait())
         assert str(await asyncio.wait_for(reported, 5)) == "fsync failed"
