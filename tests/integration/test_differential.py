@@ -57,6 +57,7 @@ def test_replies_agree(kafka, tmp_path, pytestconfig):
 
 
 @pytest.mark.jvm
+@pytest.mark.soak
 def test_a_broker_that_differs_is_caught(kafka, tmp_path):
     with pytest.raises(Disagreement, match=f"Ottla {Error.OFFSET_METADATA_TOO_LARGE:d}, Kafka 0"):
         compare(kafka, tmp_path, count(10**6 + 1, 5), 2000, {"offset.metadata.max.bytes": 3})

@@ -62,7 +62,11 @@ def last_line_offset(broker):
 
 
 @pytest.mark.parametrize(
-    ("exactly_once", "ending"), [("disabled", "stop"), ("enabled", "kill")], ids=["plain", "exact"]
+    ("exactly_once", "ending"),
+    [
+        pytest.param("disabled", "stop", id="plain", marks=pytest.mark.soak),
+        pytest.param("enabled", "kill", id="exact"),
+    ],
 )
 def test_a_file_source_and_a_file_sink_resume_after_a_restart(
     start_broker, java_process, tmp_path, exactly_once, ending

@@ -46,6 +46,7 @@ def survive(cluster, sample, every, tmp_path):
     return survive
 
 
+@pytest.mark.soak
 def test_the_archive_holds_each_offset_once(survive, cluster, sample, tmp_path):
     survive("spark", "archive", "flights", tmp_path / "lake")
 
