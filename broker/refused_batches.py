@@ -6,7 +6,7 @@ every batch whose fate it does not know, in all of its partitions.
 """
 
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..protocol.batch import BatchHeader
 from ..protocol.errors import ApiError, Error
@@ -14,6 +14,7 @@ from ..protocol.ids import Uuid
 from ..protocol.topics import NAME_LENGTH_MAX
 from ..replication.leader import Leader
 from ..runtime.clock import Clock
+from ..runtime.recent import remember
 from ..runtime.state_machine import Producer
 from ..storage.producers import OutOfOrder, is_before
 from ..storage.validation import read_client_header
@@ -37,7 +38,6 @@ _BEHIND_MAX = 10
 # A partition as a request names it. Its topic may be too new for us to know the other name.
 Named = tuple[str | Uuid, int]
 _Key = tuple[Named, Producer]
-_T = TypeVar("_T")
 
 
 class _Refusal(NamedTuple):
@@ -74,7 +74,7 @@ class RefusedBatches:
                 last = self._refusals.get(key := (partition, producer))
                 if last is not None and is_before(sequence, last.sequence):
                     sequence = last.sequence
-                _remember(self._refusals, key, _Refusal(sequence, code))
+                remember(self._refusals, key, _Refusal(sequence, code), most=_ENTRIES_MAX)
 
     def check(self, partition: Named, leader: Leader, header: BatchHeader) -> None:
         """Call before the append of an idempotent batch that is in no transaction."""
@@ -92,18 +92,11 @@ class RefusedBatches:
         if lowest < sequence and now_ms - tried_ms < _MEMORY_MS:
             return lowest
         if sequence >= 0:
-            _remember(self._lowest, key, (sequence, now_ms))
+            remember(self._lowest, key, (sequence, now_ms), most=_ENTRIES_MAX)
         return sequence
 
     def forget_first(self, partition: Named, producer: Producer) -> None:
         self._lowest.pop((partition, producer), None)
-
-
-def _remember(entries: dict[_Key, _T], key: _Key, value: _T) -> None:
-    entries.pop(key, None)  # So that the oldest comes first.
-    entries[key] = value
-    if len(entries) > _ENTRIES_MAX:
-        del entries[next(iter(entries))]
 
 
 def _producer(header: BatchHeader) -> Producer:

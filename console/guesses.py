@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ..client.connection import WrongPassword
 from ..client.mistakes import Mistake
+from ..runtime.recent import remember
 
 WINDOW_S = 60
 FOR_A_USER_MAX = 10
@@ -58,15 +59,10 @@ class Guesses:
                 recent.pop(login, None)
             raise
         recent.pop(login, None)
-        self._regulars.pop(login[:2], None)
-        self._regulars[login[:2]] = None
-        if len(self._regulars) > _REGULARS_MAX:
-            del self._regulars[next(iter(self._regulars))]
+        remember(self._regulars, login[:2], None, most=_REGULARS_MAX)
 
     def _recent(self, address: str) -> dict[Login, float]:
-        recent = self._wrong[address] = self._wrong.pop(address, {})
-        if len(self._wrong) > _ADDRESSES_MAX:
-            del self._wrong[next(iter(self._wrong))]
+        recent = remember(self._wrong, address, self._wrong.get(address, {}), most=_ADDRESSES_MAX)
         since_s = self._now_s() - WINDOW_S
         for login in [each for each, at_s in recent.items() if at_s <= since_s]:
             del recent[login]

@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..runtime.recent import remember
+
 _GROUPS_MAX = 100
 _SAMPLES_MAX = 1200
 _SPAN_MS_MAX = 3_600_000
@@ -24,10 +26,8 @@ class LagHistory:
         self._samples: dict[str, deque[Sample]] = {}  # The group that was seen last is last.
 
     def add(self, group: str, sample: Sample) -> list[Sample]:
-        samples = self._samples.pop(group, None) or deque(maxlen=_SAMPLES_MAX)
-        self._samples[group] = samples
-        if len(self._samples) > _GROUPS_MAX:
-            del self._samples[next(iter(self._samples))]
+        samples = self._samples.get(group) or deque(maxlen=_SAMPLES_MAX)
+        remember(self._samples, group, samples, most=_GROUPS_MAX)
         while samples and samples[-1].time_ms // _SPACING_MS >= sample.time_ms // _SPACING_MS:
             samples.pop()
         samples.append(sample)

@@ -18,6 +18,7 @@ from ..client.mistakes import Mistake
 from ..protocol.errors import ApiError, Error
 from ..registry.errors import RegistryError, Unavailable
 from ..registry.service import Registry
+from ..runtime.recent import remember
 from .rendering import render
 from .visitors import Visitor, Visitors
 
@@ -164,10 +165,8 @@ class Visit:
         )
 
     def done(self, target: str, text: str, link: str | None = None) -> Response:
-        notices, key = self.site.notices, secrets.token_urlsafe(9)
-        notices[key] = Notice(text, link)
-        if len(notices) > _NOTICES_MAX:
-            del notices[next(iter(notices))]
+        key = secrets.token_urlsafe(9)
+        remember(self.site.notices, key, Notice(text, link), most=_NOTICES_MAX)
         return RedirectResponse(f"{target}{'&' if '?' in target else '?'}done={key}", 303)
 
 
@@ -175,9 +174,8 @@ def status_of(error: Exception) -> int:
     if isinstance(error, Unavailable):
         return 503
     if isinstance(error, RegistryError):
-        return (
-            502 if error.status in (401, 500) else error.status
-        )  # Neither is the visitor's doing.
+        # Neither of these is the visitor's doing.
+        return 502 if error.status in (401, 500) else error.status
     if isinstance(error, NotFound | UnknownTopic):
         return 404
     if isinstance(error, ApiError):

@@ -16,6 +16,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
+from ..runtime.recent import remember
 from . import formats
 from .formats.schema import AVRO, InvalidSchema, Schema
 from .model import REFERENCES_MAX, Reference
@@ -124,9 +125,7 @@ class RegistryClient:
             # A schema never changes, but one that is missing may be on its way.
             kept_s = float("inf") if isinstance(found, Registered) else _MISS_KEPT_S
             with self._caching:
-                if len(self._cache) >= _CACHED_MAX:
-                    del self._cache[next(iter(self._cache))]
-                self._cache[name] = found, time.monotonic() + kept_s
+                remember(self._cache, name, (found, time.monotonic() + kept_s), most=_CACHED_MAX)
         if isinstance(found, str):
             raise InvalidSchema(found)
         return found

@@ -13,6 +13,7 @@ from ...protocol.schema import Message, Request
 from ...runtime.environment import Runtime
 from ...runtime.faults import Fatal
 from ...runtime.network import Address
+from ...runtime.recent import remember
 from .voters import ReplicaKey, Voter, VoterSet
 
 logger = logging.getLogger(__name__)
@@ -113,10 +114,7 @@ class Peers:
 
     def doubt(self, address: Address, reason: str) -> None:
         """Try any other address of that node first."""
-        self.troubles.pop(address, None)
-        self.troubles[address] = reason
-        if len(self.troubles) > _TROUBLES_MAX:
-            del self.troubles[next(iter(self.troubles))]
+        remember(self.troubles, address, reason, most=_TROUBLES_MAX)
 
     async def ask(self, link: Link, node_id: int, request: Request[M]) -> M:
         if (address := self.address_of(node_id)) is None:
