@@ -55,14 +55,11 @@ _EXPLANATIONS: dict[int, str] = {
 }
 # A broker's own message for these adds nothing to the code, or spells out the whole request.
 _DENIALS: dict[int, str] = {
-    code: f"this user lacks the right to do that on the {resource}"
-    for code, resource in (
-        (Error.TOPIC_AUTHORIZATION_FAILED, "topic"),
-        (Error.GROUP_AUTHORIZATION_FAILED, "group"),
-        (Error.CLUSTER_AUTHORIZATION_FAILED, "cluster"),
-    )
+    Error.TOPIC_AUTHORIZATION_FAILED: "this user lacks the right to do that on the topic",
+    Error.GROUP_AUTHORIZATION_FAILED: "this user lacks the right to do that on the group",
+    Error.CLUSTER_AUTHORIZATION_FAILED: "this user lacks the right to do that on the cluster",
+    Error.SECURITY_DISABLED: "ACLs are off; the nodes' authorizer.class.name turns them on",
 }
-_DENIALS[Error.SECURITY_DISABLED] = "ACLs are off; the nodes' authorizer.class.name turns them on"
 
 
 def is_retriable(error: Exception) -> bool:

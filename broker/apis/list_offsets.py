@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from typing import NamedTuple
 
 from ...protocol.errors import ApiError, Error, Malformed
 from ...protocol.messages.fetch import reads_committed
@@ -45,6 +46,22 @@ _SINCE_VERSION = {
 }
 
 
+class _Question(NamedTuple):
+    leader: Leader
+    timestamp: int
+    stable: bool
+    result: ListOffsetsPartitionResponse
+
+    def answer(self, found: Found | None, version: int) -> None:
+        leader, timestamp, stable, result = self
+        leader.check_leading()
+        if found and _is_search(timestamp) and found.offset >= _end_offset(leader, stable):
+            found = None
+        _check_final(leader, timestamp, found, version)
+        if found:
+            result.timestamp, result.offset, result.leader_epoch = found
+
+
 @handles(
     ListOffsetsRequest,
     needs=None,
@@ -62,27 +79,15 @@ async def list_offsets(
     topics: dict[str, dict[int, ListOffsetsPartitionResponse]] = {}
     # The controller and the cleaner ask any replica, and a coordinator's metrics ask the leader.
     is_from_node = request.replica_id != _CLIENT and caller.holds(CLUSTER_ACTION)
-    remote: list[tuple[Leader, int, ListOffsetsPartitionResponse]] = []
+    remote: list[_Question] = []
 
-    def answer(
-        leader: Leader, timestamp: int, found: Found | None, result: ListOffsetsPartitionResponse
-    ) -> None:
-        leader.check_leading()
-        end_offset = _end_offset(leader, reads_committed(request.isolation_level))
-        if found and _is_search(timestamp) and found.offset >= end_offset:
-            found = None
-        _check_final(leader, timestamp, found, caller.version)
-        if found:
-            result.timestamp, result.offset, result.leader_epoch = found
-
-    async def ask_store(question: tuple[Leader, int, ListOffsetsPartitionResponse]) -> None:
-        leader, timestamp, result = question
+    async def ask_store(question: _Question) -> None:
         try:
-            left_ms = deadline_ms - runtime.clock.monotonic_ms()
-            found = await _find_on_both_tiers(leader.log, timestamp, cold, left_ms)
-            answer(leader, timestamp, found, result)
+            log, left_ms = question.leader.log, deadline_ms - runtime.clock.monotonic_ms()
+            found = await _find_on_both_tiers(log, question.timestamp, cold, left_ms)
+            question.answer(found, caller.version)
         except ApiError as error:
-            result.error_code = error.code
+            question.result.error_code = error.code
 
     for topic in request.topics:
         results = topics.setdefault(topic.name, {})
@@ -99,13 +104,14 @@ async def list_offsets(
                     continue
                 _check(asked, caller.version, repeated=counts[topic.name, index] > 1)
                 leader = replicas.leader(topic.name, index, asked.current_leader_epoch)
+                question = _Question(leader, asked.timestamp, stable, result)
                 if not _takes_the_store(leader.log, asked.timestamp):
                     found = await _find(leader, asked.timestamp, stable, runtime.offload)
                     # Unless segments have left for the store during the search.
                     if not _takes_the_store(leader.log, asked.timestamp):
-                        answer(leader, asked.timestamp, found, result)
+                        question.answer(found, caller.version)
                         continue
-                remote.append((leader, asked.timestamp, result))
+                remote.append(question)
             except ApiError as error:
                 result.error_code = error.code
     if remote:

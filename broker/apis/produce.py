@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from ...kraft.metadata.image import MetadataImage
 from ...protocol.errors import ApiError, Error, error_name
+from ...protocol.ids import Uuid
 from ...protocol.messages.produce import (
     BatchIndexAndErrorMessage,
     PartitionProduceResponse,
     ProduceRequest,
     ProduceResponse,
+    TopicProduceData,
     TopicProduceResponse,
 )
 from ...protocol.topics import INTERNAL_TOPICS
@@ -83,13 +85,13 @@ async def produce(
             permits = await verifier.ask(transaction, writes, adds=adds)
     except ApiError as error:
         for topic in request.topic_data:
-            name = topic.name if caller.version < 13 else image.topic_name(topic.topic_id)
+            _, name = _names(topic, caller.version, image)
             _count_refusal(replicas, name or "", error.code, len(topic.partition_data))
         return _refuse_all(request, error)
     topics: list[TopicProduceResponse] = []
     uncommitted: list[_Uncommitted] = []
     refused: list[tuple[str, PartitionProduceResponse]] = []
-    acks, batches, leader, valid = request.acks, 0, None, None
+    acks, batches, leader, valid, asked_as = request.acks, 0, None, None, ""
     for topic in request.topic_data:
         results: list[PartitionProduceResponse] = []
         for data in topic.partition_data:
@@ -99,8 +101,8 @@ async def produce(
             result = PartitionProduceResponse(index=data.index, base_offset=-1)
             results.append(result)
             leader = None
-            named = topic.name if caller.version < 13 else topic.topic_id, data.index
-            name = topic.name if caller.version < 13 else image.topic_name(topic.topic_id)
+            asked_as, name = _names(topic, caller.version, image)
+            named = asked_as, data.index
             try:
                 if name is None:
                     raise ApiError(Error.UNKNOWN_TOPIC_ID)
@@ -158,7 +160,7 @@ async def produce(
         if not isinstance(caller.shortcut, ProduceShortcut):
             services = replicas, policy, runtime.clock, refused_batches
             caller.shortcut = ProduceShortcut(caller.version, *services)
-        caller.shortcut.learn(request, leader)
+        caller.shortcut.learn(request, leader, asked_as)
     if uncommitted and acks:
         refused += await _wait_for(uncommitted, request, runtime.clock, refused_batches)
     for name, result in refused:
@@ -171,6 +173,15 @@ async def produce(
             response.node_endpoints, result.error_code, name, result.index, image, caller.listener
         )
     return response
+
+
+def _names(
+    topic: TopicProduceData, version: int, image: MetadataImage
+) -> tuple[str | Uuid, str | None]:
+    """What the request calls a topic, and its name if we know it."""
+    if version < 13:
+        return topic.name, topic.name
+    return topic.topic_id, image.topic_name(topic.topic_id)
 
 
 async def _wait_for(

@@ -40,6 +40,7 @@ class _Template(NamedTuple):
     opening: bytes  # Of a request, up to its partition's index.
     topic: str
     topic_id: Uuid
+    asked_as: str | Uuid  # Whichever of the two the request has.
     acks: int
     before_result: bytes
     after_result: bytes
@@ -66,7 +67,7 @@ class ProduceShortcut:
         self._closing = bytes(3 * self._is_flexible)
         self._templates: dict[tuple[str, int, int], _Template] = {}
 
-    def learn(self, request: ProduceRequest, leader: Leader) -> None:
+    def learn(self, request: ProduceRequest, leader: Leader, asked_as: str | Uuid) -> None:
         """From a request whose only batch has been written."""
         name, topic_id = leader.id.topic, leader.topic_id
         known = self._templates.get(key := (name, request.acks, request.timeout_ms))
@@ -90,7 +91,9 @@ class ProduceShortcut:
 
         opening, before = (_shared_start(each(0), each(-1)) for each in (asking, answering))
         after = answering(0)[len(before) + _RESULT.size :]
-        self._templates[key] = _Template(opening, name, topic_id, request.acks, before, after)
+        self._templates[key] = _Template(
+            opening, name, topic_id, asked_as, request.acks, before, after
+        )
 
     def answer(self, frame: bytes, start: int, caller: Caller) -> bytes | None:
         """Return the response, which is empty if none is expected, or None with nothing done."""
@@ -99,7 +102,7 @@ class ProduceShortcut:
                 break
         else:
             return None
-        opening, topic, topic_id, acks, before_result, after_result = template
+        opening, topic, topic_id, asked_as, acks, before_result, after_result = template
         try:
             (index,) = _INT32.unpack_from(frame, at := start + len(opening))
             if self._is_flexible:
@@ -123,8 +126,7 @@ class ProduceShortcut:
             now_ms = self._clock.wall_ms()
             header, batch = validate(header, batch, log.config, self._policy, now_ms, quick=True)
             if header.producer_id >= 0:
-                named = topic if self._version < 13 else topic_id, index
-                self._refused_batches.check(named, leader, header)
+                self._refused_batches.check((asked_as, index), leader, header)
             offset, _, timestamp, is_duplicate = leader.append(header, batch, acks, now_ms)
         except ApiError:
             return None
