@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..tests.support.cluster import Cluster
+from ..tests.support.listing import live_glob
 from ..tests.support.servers import KafkaServer, OttlaServer, Server
 
 KAFKA = "Kafka"
@@ -105,7 +106,7 @@ def family_peak_mib(process_id: int) -> float:
         rows = map(str.split, listing.splitlines())
         return sum(int(rss) for *family, rss in rows if pid in family) / 1024
     kib = 0
-    for path in Path("/proc").glob("[0-9]*/status"):
+    for path in live_glob(Path("/proc"), "[0-9]*/status"):
         with suppress(OSError):  # It has ended.
             status = path.read_text(errors="replace")
             if re.search(rf"^P?Pid:\s+{pid}$", status, re.MULTILINE):

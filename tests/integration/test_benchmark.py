@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.listing import live_glob
 from support.tools import ROOT, weed
 from support.waiting import wait_until
 
@@ -70,7 +71,7 @@ def test_a_run_that_is_ended_prints_what_it_has_finished(tmp_path):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command(tmp_path, "copy mixed --seconds=0.02"), **pipes) as process:
         next(line for line in process.stderr if line.startswith("Mixed load"))
-        wait_until(lambda: list(tmp_path.glob("*/*/data/meta.properties")))
+        wait_until(lambda: live_glob(tmp_path, "*/*/data/meta.properties"))
         process.terminate()
         printed, _ = process.communicate()
 

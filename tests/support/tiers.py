@@ -2,6 +2,7 @@
 
 from ottla.protocol.messages.list_offsets import EARLIEST_LOCAL, LATEST
 
+from .listing import live_glob
 from .requests import as_topic, list_offset
 from .waiting import wait_until
 
@@ -28,7 +29,7 @@ class Tiers:
         self.server, self.store, self.wire = server, store, wire
 
     def objects(self, topic, kind="*"):
-        return sorted(self.store.glob(f"*/{as_topic(topic).name}-*/0/*.{kind}"))
+        return live_glob(self.store, f"*/{as_topic(topic).name}-*/0/*.{kind}")
 
     def local_start(self, topic):
         return list_offset(self.wire, topic, EARLIEST_LOCAL).offset

@@ -14,6 +14,7 @@ from ottla.runtime import folder_store
 from ottla.runtime.faults import Fatal
 from ottla.runtime.object_store import NoSuchObject, StoreError
 from ottla.runtime.process import open_store
+from support.listing import live_glob
 from support.servers import free_port
 from support.stores import (
     ACCESS_KEY,
@@ -154,7 +155,7 @@ def test_an_upload_that_does_not_finish_leaves_nothing(settings, size_mib, how, 
     def unfinished():
         if settings["ottla.remote.storage.url"].startswith("s3"):
             return request.getfixturevalue("s3").unfinished_uploads()
-        return len(list(tmp_path.glob("*/.uploads/*")))  # Azure expires its blocks by itself.
+        return len(live_glob(tmp_path, "*/.uploads/*"))  # Azure expires its blocks by itself.
 
     async def story(store):
         ending, reached = asyncio.Future(), asyncio.Event()
