@@ -3,11 +3,10 @@
 import heapq
 import statistics
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...tests.support.listing import live_glob
+from ...tests.support.listing import live_bytes
 from ...tests.support.servers import Server
 from ..brokers import SETTINGS, Contender, cpu_seconds, resident_mib
 from ..method import progress
@@ -72,10 +71,7 @@ def _run(server: Server, seconds: float) -> list[_Sample]:
 
 
 def _sample(server: Server, seconds: float, steps: int) -> _Sample:
-    disk_bytes = 0
-    for path in live_glob(server.data_dir, "*/*.log"):
-        with suppress(FileNotFoundError):
-            disk_bytes += path.stat().st_size
+    disk_bytes = live_bytes(server.data_dir, "*/*.log")
     return _Sample(seconds, steps, cpu_seconds(server), resident_mib(server), disk_bytes / 2**20)
 
 

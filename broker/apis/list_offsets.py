@@ -106,7 +106,7 @@ async def list_offsets(
                 leader = replicas.leader(topic.name, index, asked.current_leader_epoch)
                 question = _Question(leader, asked.timestamp, stable, result)
                 if not _takes_the_store(leader.log, asked.timestamp):
-                    found = await _find(leader, asked.timestamp, stable, runtime.offload)
+                    found = await _find(question, runtime.offload)
                     # Unless segments have left for the store during the search.
                     if not _takes_the_store(leader.log, asked.timestamp):
                         question.answer(found, caller.version)
@@ -182,7 +182,8 @@ async def _find_on_both_tiers(
     return _at(log, max(end_offset, log.start_offset))
 
 
-async def _find(leader: Leader, timestamp: int, stable: bool, offload: Offload) -> Found | None:
+async def _find(question: _Question, offload: Offload) -> Found | None:
+    leader, timestamp, stable, _ = question
     log = leader.log
     if timestamp == LATEST:
         return Found(-1, _end_offset(leader, stable), leader.epoch)

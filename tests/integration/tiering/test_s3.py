@@ -14,7 +14,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from ottla.protocol.errors import Error
 from ottla.protocol.messages.list_offsets import EARLIEST_LOCAL
 from support.cluster import Cluster
-from support.listing import live_glob
+from support.listing import live_bytes
 from support.requests import (
     alter_configs,
     delete_topic,
@@ -126,12 +126,7 @@ def local_segments(node):
 
 def disk_bytes(node):
     """Of all the topic's files, including those that are waiting to be deleted."""
-    total = 0
-    with suppress(FileNotFoundError):
-        for path in live_glob(node.data_dir, f"{TOPIC}-0*/*"):
-            with suppress(FileNotFoundError):
-                total += path.stat().st_size
-    return total
+    return live_bytes(node.data_dir, f"{TOPIC}-0*/*")
 
 
 class Story:
