@@ -30,6 +30,7 @@ from .records import (
 )
 
 _SWEPT_MAX = 500  # In one write.
+_BAD_COPY = "so the topic is a copy that did not keep offsets"
 
 Place = tuple[str, int]  # A subject and a version.
 
@@ -42,9 +43,7 @@ class _Holder(NamedTuple):
 class State:
     def __init__(self, topic_id: str = "") -> None:
         self._topic_id = topic_id
-        # A late record is a loser only where others of its topic have kept their offsets.
-        self._origins = {topic_id}
-        self._suspects: dict[str, list[bytes]] = {}  # Those of other topics, by origin.
+        self._last_wins: dict[str, int] = {}  # By origin: how far it has kept its offsets.
         self.end_offset = 0
         self.highest_id = 0  # Ever used. Each of our records repeats it, so it outlives deletes.
         self.configs: dict[str | None, Json] = {}
@@ -109,6 +108,8 @@ class State:
                 del self._holders[slot.subject][slot]
                 self._set(slot, None, is_ours)
             return []
+        if stamp and holder and holder.key == key:
+            raise Unreadable(f"it repeats the record at offset {stamp.offset}, {_BAD_COPY}")
         if stamp and not self._has_won(key, stamp, offset):
             return []
         value, highest_id = decode_value(slot, data, is_ours=is_ours)
@@ -120,22 +121,19 @@ class State:
         return [stamp.write] if stamp else []
 
     def _has_won(self, key: bytes, stamp: Stamp, offset: int) -> bool:
-        """To take a record of a shifted copy for a loser would give its id out again."""
+        """To take a record of a shifted copy for a loser would give its id out again.
+
+        So a late one from another topic has lost only if a winner is known to hold its place. Any
+        other true loser is withdrawn by its tombstone, which came with that topic's next winner.
+        """
         if offset == stamp.offset:
-            self._origins.add(stamp.origin)
-            for each in self._suspects.pop(stamp.origin, ()):
-                if self.unreadable.pop(each, None):
-                    self._dead[each] = None
+            self._last_wins[stamp.origin] = offset
             return True
-        if offset > stamp.offset:
-            if stamp.origin in self._origins:
-                self._dead[key] = None
-                return False
-            self._suspects.setdefault(stamp.origin, []).append(key)
-        raise Unreadable(
-            f"it was written at offset {stamp.offset}, so the topic is a copy that did not "
-            "keep offsets"
-        )
+        is_taken = stamp.offset <= self._last_wins.get(stamp.origin, -1)
+        if offset > stamp.offset and (is_taken or stamp.origin == self._topic_id):
+            self._dead[key] = None
+            return False
+        raise Unreadable(f"it was written at offset {stamp.offset}, {_BAD_COPY}")
 
     def _retire(self, slot: Slot) -> None:
         holder = self._holders[slot.subject].pop(slot)

@@ -224,7 +224,11 @@ class Topic:
 
     async def _create(self, cluster: Cluster) -> None:
         replicas = min(len((await self._metadata(cluster)).brokers), _REPLICAS_MAX)
-        configs = {"cleanup.policy": "compact", "unclean.leader.election.enable": "false"}
+        configs = {
+            "cleanup.policy": "compact",
+            "unclean.leader.election.enable": "false",
+            "flush.messages": "1",  # An id that a power cut took would be given out again.
+        }
         if replicas != 2:  # With two, the brokers' own setting chooses between safe and available.
             configs["min.insync.replicas"] = str(replicas // 2 + 1)
         try:

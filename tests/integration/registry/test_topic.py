@@ -9,6 +9,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from ottla.testing import Cluster, Registry
 from support.registry import TOPIC, Api, delete_schemas, record, refusal
+from support.requests import describe_configs
 from support.waiting import wait_until
 
 COMPACTED = {"cleanup.policy": "compact"}
@@ -77,6 +78,12 @@ def test_an_instance_that_slept_through_compaction_misses_nothing(store, registr
     registry.restart()
     assert api.everything() == whole
     assert api.register("new", record(secret="int")) == 4
+
+
+def test_the_topic_is_made_to_outlast_a_power_cut(store, api):
+    api.register("a", record())
+    with store.connect() as wire:
+        assert describe_configs(wire, TOPIC, ["flush.messages"]).configs[0].value == "1"
 
 
 def test_a_topic_that_is_made_again_is_read_again(store, api, other):
