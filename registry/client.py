@@ -17,9 +17,10 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from ..runtime.recent import remember
-from . import formats
-from .formats.schema import AVRO, InvalidSchema, Schema
-from .model import REFERENCES_MAX, Reference
+from .errors import RegistryError
+from .formats.schema import AVRO, InvalidSchema
+from .model import Content, Reference
+from .parsing import Parser
 from .source import Registered
 
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
@@ -84,6 +85,7 @@ class RegistryClient:
         self._retry_s = retry_s
         self._is_known = is_known
         self._preferred = 0
+        self._parser = Parser()
         # By id or guid: what was found, and until when that holds.
         self._cache: dict[int | str, tuple[Registered | str | None, float]] = {}
         self._caching = threading.Lock()
@@ -133,27 +135,27 @@ class RegistryClient:
     def _parsed(self, answer: Any, schema_id: int) -> Registered:
         if not 0 <= schema_id < 2**31:
             raise self._strange("id")
-        return Registered(schema_id, self._parse(answer, {}, 0))
-
-    def _parse(self, answer: Any, resolved: dict[str, Schema], depth: int) -> Schema:
-        """`resolved` gains each reference after those that it names itself."""
-        for each in self._field(answer, "references", list, []):
-            if (name := self._field(each, "name", str)) in resolved:
-                continue
-            if len(resolved) + depth >= REFERENCES_MAX:
-                raise InvalidSchema(
-                    f"it refers to more than {REFERENCES_MAX} schemas, or in a circle"
-                )
-            subject, version = self._field(each, "subject", str), self._field(each, "version", int)
-            if (found := self._ask(_version_path(subject, version) + "?deleted=true")) is None:
-                raise InvalidSchema(f"it needs version {version} of {subject!r}, which is missing")
-            resolved[name] = self._parse(found, resolved, depth + 1)
-        schema_type = self._field(answer, "schemaType", str, AVRO)
+        content = self._content(answer)
         try:
-            return formats.parse(schema_type, self._field(answer, "schema", str), dict(resolved))
+            return Registered(schema_id, self._parser.parse(content, self._content_of))
+        except RegistryError as error:
+            raise RegistryFailed(error.message) from None
         except ImportError as error:
             advice = "install Ottla's web extra: pip install '.[web]' in its checkout"
-            raise RegistryFailed(f"{schema_type} needs {error.name}; {advice}") from None
+            raise RegistryFailed(f"{content.type} needs {error.name}; {advice}") from None
+
+    def _content_of(self, subject: str, version: int) -> Content | None:
+        answer = self._ask(_version_path(subject, version) + "?deleted=true")
+        return None if answer is None else self._content(answer)
+
+    def _content(self, answer: Any) -> Content:
+        kinds = ("name", str), ("subject", str), ("version", int)
+        references = tuple(
+            Reference(*(self._field(each, *kind) for kind in kinds))
+            for each in self._field(answer, "references", list, [])
+        )
+        text = self._field(answer, "schema", str)
+        return Content(text, self._field(answer, "schemaType", str, AVRO), references)
 
     def _field(self, answer: Any, name: str, kind: type, default: Any = None) -> Any:
         found = answer.get(name) if isinstance(answer, dict) else None

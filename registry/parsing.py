@@ -1,17 +1,21 @@
 """Parsing a schema together with all that it refers to, and remembering the result."""
 
 import threading
-from collections import OrderedDict, deque
-from collections.abc import Hashable, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import nullcontext
 
 from . import formats
 from .errors import Code, RegistryError
 from .formats.schema import InvalidSchema, Schema
 from .model import REFERENCES_MAX, Content
-from .state import State
+
+Find = Callable[[str, int], Content | None]  # A version of a subject, even a soft-deleted one.
 
 _CACHED_MAX = 2000
-_CACHED_CHARACTERS_MAX = 16_000_000
+_CACHED_SIZE_MAX = 16_000_000  # Characters, and what schemas compile to.
+_LARGE_CHARACTERS = 256 * 1024
+_LARGE_AT_ONCE = 2  # Each takes some thirty times its size in memory.
 
 
 class Parser:
@@ -19,28 +23,39 @@ class Parser:
 
     def __init__(self) -> None:
         self._cached: OrderedDict[Hashable, tuple[Schema, int]] = OrderedDict()
-        self._characters = 0
+        self._size = 0
         self._lock = threading.Lock()
+        self._large = threading.Semaphore(_LARGE_AT_ONCE)
 
-    def parse(self, state: State, content: Content) -> Schema:
-        """Raises `InvalidSchema`."""
-        named = _referred_to(state, content)
+    def parse(self, content: Content, find: Find) -> Schema:
+        """Raises `InvalidSchema`.
+
+        Where one name is used for two schemas, the first that is met, depth first, has it
+        throughout. That is how Confluent's Java client reads an id.
+        """
+        named: dict[str, Content] = {}
         parsed: dict[str, Schema] = {}  # Each after those that it names.
         needs: dict[str, set[str]] = {}
 
-        def visit(each: Content, path: tuple[str, ...]) -> tuple[Schema, set[str]]:
+        def visit(each: Content) -> tuple[Schema, set[str]]:
             needed: set[str] = set()
-            for name, _, _ in each.references:
-                if name in path:
-                    raise InvalidSchema(f"the reference {name!r} leads back to itself")
-                if name not in parsed:
-                    parsed[name], needs[name] = visit(named[name], (*path, name))
+            for name, subject, number in each.references:
+                if name not in named:
+                    if len(named) == REFERENCES_MAX:
+                        raise InvalidSchema(f"it refers to more than {REFERENCES_MAX} schemas")
+                    if (found := find(subject, number)) is None:
+                        where = f"version {number} of {subject!r}, which is not there"
+                        raise InvalidSchema(f"the reference {name!r} is to {where}")
+                    named[name] = found
+                    parsed[name], needs[name] = visit(found)
+                elif name not in parsed:
+                    raise InvalidSchema(f"the reference {name!r} leads back to itself, in a circle")
                 needed |= {name, *needs[name]}
             key = each.digest, frozenset((name, named[name].digest) for name in needed)
             references = {name: schema for name, schema in parsed.items() if name in needed}
             return self._parse(key, each, references), needed
 
-        return visit(content, ())[0]
+        return visit(content)[0]
 
     def _parse(self, key: Hashable, content: Content, references: Mapping[str, Schema]) -> Schema:
         with self._lock:
@@ -48,33 +63,15 @@ class Parser:
                 self._cached.move_to_end(key)
                 return self._cached[key][0]
         try:
-            schema = formats.parse(content.type, content.text, references)
+            with self._large if len(content.text) > _LARGE_CHARACTERS else nullcontext():
+                schema = formats.parse(content.type, content.text, references)
         except OSError as error:  # Protobuf's compiler needs a process, and a temporary folder.
             raise RegistryError(Code.STORE, f"Cannot parse a schema here: {error}") from None
-        size = len(content.text) + sum(len(each.text) for each in references.values())
+        size = sum(len(each.text) + each.compiled_size for each in (schema, *references.values()))
         with self._lock:
             if key not in self._cached:
                 self._cached[key] = schema, size
-                self._characters += size
-            while len(self._cached) > _CACHED_MAX or self._characters > _CACHED_CHARACTERS_MAX:
-                self._characters -= self._cached.popitem(last=False)[1][1]
+                self._size += size
+            while len(self._cached) > _CACHED_MAX or self._size > _CACHED_SIZE_MAX:
+                self._size -= self._cached.popitem(last=False)[1][1]
         return schema
-
-
-def _referred_to(state: State, content: Content) -> dict[str, Content]:
-    """Where one name is used for two schemas, the nearer reference decides."""
-    named: dict[str, Content] = {}
-    waiting = deque(content.references)
-    while waiting:
-        name, subject, number = waiting.popleft()
-        if name in named:
-            continue
-        if (found := state.version(subject, number)) is None:
-            raise InvalidSchema(
-                f"the reference {name!r} is to version {number} of {subject!r}, which is not there"
-            )
-        if len(named) == REFERENCES_MAX:
-            raise InvalidSchema(f"it refers to more than {REFERENCES_MAX} schemas")
-        named[name] = found.content
-        waiting += found.content.references
-    return named

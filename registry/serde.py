@@ -98,18 +98,6 @@ def decode(
     return Decoded(value, found.id, schema.type, name if isinstance(name, str) else None, message)
 
 
-def encode(
-    source: SchemaSource,
-    subject: str,
-    value: Any,
-    *,
-    version: int | None = None,
-    message: str | None = None,
-) -> bytes:
-    """By the latest version unless one is named. Raises `NotRegistered` or `Mismatch`."""
-    return encode_with(look_up(source, subject, version), value, message)
-
-
 def encode_with(registered: Registered, value: Any, message: str | None = None) -> bytes:
     """Raises `Mismatch`, which names the field."""
     return _BY_ID + registered.id.to_bytes(4, "big") + registered.schema.encode(value, message)

@@ -62,7 +62,7 @@ class View:
 
     def parse(self, content: Content) -> Schema:
         """Raises `InvalidSchema`."""
-        return self._parser.parse(self.state, content)
+        return self._parser.parse(content, self._content_of)
 
     def render(self, version: Version, format: str) -> str:
         try:
@@ -82,6 +82,10 @@ class View:
     def by_subject(self, subject: str, version: int | None = None) -> Registered | None:
         newest_first = reversed(self.state.versions(subject))
         return self._registered([each for each in newest_first if version in (None, each.version)])
+
+    def _content_of(self, subject: str, number: int) -> Content | None:
+        found = self.state.version(subject, number)
+        return found and found.content
 
     def _registered(self, found: list[Version]) -> Registered | None:
         return Registered(found[0].id, self.parse(found[0].content)) if found else None

@@ -15,6 +15,7 @@ from .schema import AVRO, InvalidSchema, Mismatch, Schema
 
 class AvroSchema:
     type = AVRO
+    compiled_size = 0
 
     def __init__(
         self, root: Type, defined: Mapping[str, Type], imported: Mapping[str, Type]
@@ -22,18 +23,18 @@ class AvroSchema:
         self.root = root
         self.named = {**imported, **defined}
         self._own = set(defined)
-        self.text = dump(Printer(only=self._own).print(root))
+        self.text = dump(Printer(self.named, only=self._own).print(root))
 
     @cached_property
     def normalized(self) -> str:
-        return dump(Printer(only=self._own, sort=True).print(self.root))
+        return dump(Printer(self.named, only=self._own, sort=True).print(self.root))
 
     def render(self, format: str) -> str:
         """`resolved` defines the types of its references in place."""
         if format != "resolved":
             return self.text
         try:
-            return dump(Printer().print(self.root))
+            return dump(Printer(self.named).print(self.root))
         except RecursionError:
             raise InvalidSchema("with its references in place, it is nested too deeply") from None
 

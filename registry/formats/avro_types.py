@@ -1,7 +1,7 @@
 """Avro's types as a graph, read from a schema's JSON and written back as Avro for Java does."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -211,13 +211,16 @@ def same_definition(one: Type, other: Type) -> bool:
 
 
 def _definition(named: Type) -> str:
-    return dump(Printer(only={named.name}, sort=True).print(named))
+    return dump(Printer(None, only={named.name}, sort=True).print(named))
 
 
 class Printer:
     """Gives the JSON that Avro for Java gives, which is what Confluent's registry stores."""
 
-    def __init__(self, *, only: set[str] | None = None, sort: bool = False) -> None:
+    def __init__(
+        self, known: Container[str] | None, *, only: set[str] | None = None, sort: bool = False
+    ) -> None:
+        self._known = known  # All the names that a reader of the JSON may have. None is any.
         self._only = only  # The names to define. The others are just named.
         self._sort = sort
         self._printed: set[str] = set()
@@ -227,13 +230,21 @@ class Printer:
             return [self.print(each, namespace) for each in of.members]
         if of.name:
             if of.name in self._printed or (self._only is not None and of.name not in self._only):
-                return of.short_name if of.namespace == namespace else of.name
+                return self._name(of, namespace)
             self._printed.add(of.name)
             return self._named(of, namespace)
         out: dict[str, Any] = {"type": of.kind}
         if of.members:
             out[_RESERVED[of.kind][1]] = self.print(of.members[0], namespace)
         return out | self._ordered(of.properties) if of.members or of.properties else of.kind
+
+    def _name(self, of: Type, namespace: str) -> str:
+        """The shortest that cannot be taken for another type."""
+        if of.namespace == namespace:
+            return of.name if of.short_name in PRIMITIVES else of.short_name
+        if not of.namespace and (self._known is None or f"{namespace}.{of.name}" in self._known):
+            return f".{of.name}"
+        return of.name
 
     def _named(self, of: Type, namespace: str) -> dict[str, Any]:
         out: dict[str, Any] = {"type": "error" if of.is_error else of.kind, "name": of.short_name}

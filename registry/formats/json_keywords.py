@@ -23,6 +23,7 @@ from .json_values import shown
 from .schema import InvalidSchema
 
 _NODES_MAX = 50_000
+_NODE_SIZE = 20  # In characters. Dynamic scopes make many nodes of little text.
 _DYNAMIC_ANCHORS_MAX = 100
 _PATTERNS_MAX = 1000
 _PATTERN_INSTRUCTIONS_MAX = 1_000_000
@@ -80,8 +81,10 @@ _RULES: list[tuple[str, str, Callable[[Any], bool]]] = [
 _SHAPES = {key: (wanted, fits) for keys, wanted, fits in _RULES for key in keys.split()}
 
 
-def build(document: Document) -> Node:
-    return _Builder(document).run()
+def build(document: Document) -> tuple[Node, int]:
+    """Return the root, and its `compiled_size`."""
+    builder = _Builder(document)
+    return builder.run(), builder.size
 
 
 class _Builder:
@@ -98,6 +101,10 @@ class _Builder:
         self._patterns: dict[str, Pattern] = {}
         self._pattern_instructions = 0
         self._targets: dict[tuple[Document, str, str], Place] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self._nodes) * _NODE_SIZE + self._pattern_instructions
 
     def run(self) -> Node:
         root = self._node(self._document.root)

@@ -19,7 +19,7 @@ class JsonSchema:
 
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.root = build(document)
+        self.root, self.compiled_size = build(document)
         self.text = dump(document.raw)
 
     @cached_property

@@ -97,6 +97,7 @@ class ProtobufSchema:
         self.file = file
         self.record_types = record_types(file)
         self._files = [*imports, file]
+        self.compiled_size = sum(each.ByteSize() for each in imports)  # Its pool copies them.
         names = Names(self._files)
         # Its own, since two versions of a schema declare the same names.
         self._pool = DescriptorPool()

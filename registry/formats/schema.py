@@ -29,6 +29,11 @@ class Schema(Protocol):
         """Two that differ only in ways without meaning, such as some orders, have the same."""
         ...
 
+    @property
+    def compiled_size(self) -> int:
+        """The memory that its text does not show, as so many more characters would take."""
+        ...
+
     def render(self, format: str) -> str:
         """As the API's `format` asks, such as `serialized`. For one it lacks, it is `text`."""
         ...

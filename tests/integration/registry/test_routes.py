@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
+from ottla.registry.client import RegistryClient, RegistrySettings
 from support.registry import delete_schemas, has_schemas_topic, record, reference, refusal
 
 ONE, TWO = record(a="int"), record(a="int", b=("string", ""))
@@ -279,3 +280,18 @@ def test_a_listing_can_be_imported_as_it_is(api, store):
     for each in sorted(listed, key=lambda each: each["id"]):
         api.ask("POST", f"/subjects/{each['subject']}/versions", each)
     assert api.read("/schemas") == listed
+
+
+def test_a_name_for_two_versions_means_the_first_met_to_server_and_client(api, registry):
+    api.register("money", record("Money", amount="int"))
+    api.register("money", record("Money", amount="int", currency=("string", "EUR")))
+    api.register("line", record("Line", price="Money"), references=[reference("Money", "money")])
+    both = [reference("Line", "line"), reference("Money", "money", 2)]
+    order = record(line="Line", total="Money")
+    client = RegistryClient(RegistrySettings(registry.url))
+
+    for subject, references, has_currency in ("a", both, False), ("b", both[::-1], True):
+        schema_id = api.register(subject, order, references=references)
+        served = api.read(f"/schemas/ids/{schema_id}", format="resolved")["schema"]
+        assert served == client.by_id(schema_id).schema.render("resolved")
+        assert ("currency" in served) == has_currency

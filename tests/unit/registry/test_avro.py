@@ -85,6 +85,19 @@ def test_references_are_named_in_the_text_and_defined_when_resolved():
     assert schema(["pay.Money", "shop.Line"], line=line).text == '["pay.Money","shop.Line"]'
 
 
+def test_the_text_never_turns_a_name_into_another_type():
+    def fixed(name, size):
+        return {"type": "fixed", "name": name, "size": size}
+
+    given = schema(
+        record("x.R", a=fixed("long", 1), b="x.long", c=fixed(".F", 2), d=fixed("F", 3), e=".F")
+    )
+    stored = parse("AVRO", given.text, {})
+
+    assert [each.type.size for each in stored.root.fields.values()] == [1, 1, 2, 3, 2]
+    assert '"type":"F"' in schema(record("x.R", c=fixed(".F", 2), e=".F")).text  # As Java has it.
+
+
 def test_a_name_has_one_definition_among_the_references():
     one, other = schema(record("M", a="int")), schema(record("M", a="long"))
     assert schema(record(m=record("M", a="int")), one=one).encode({"m": {"a": 1}}) == b"\2"

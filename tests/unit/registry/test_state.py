@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from ottla.protocol.records import Record
-from ottla.registry import decisions
+from ottla.registry import decisions, parsing
 from ottla.registry.errors import RegistryError
 from ottla.registry.formats.schema import InvalidSchema
 from ottla.registry.model import ANY, LEVEL, Content, Reference, Version
@@ -118,6 +118,8 @@ def race(seed):
     last = log.feed(State())
     assert shown(last) == shown(log.feed(truth, log.whole)), seed
     assert last.tombstones() == []
+    for records in log.whole, log.kept:  # As a cluster link has them.
+        assert shown(log.feed(State("another topic"), records)) == shown(last), seed
     return seen + Counter(compacted=len(log.whole) - len(log.kept))
 
 
@@ -152,19 +154,54 @@ def test_a_copy_that_lost_its_offsets_is_refused():
 def test_a_copy_at_higher_offsets_is_refused_and_one_at_the_same_is_not():
     state, log = holding(link(1))
     log.append([log.whole[0]._replace(key=log.whole[0].key.replace(b'"w"', b'"late"'))])
+    assert log.feed(State("another topic")).tombstones() == [Record(log.whole[1].key, None)]
     log.append(log.feed(state).records_for([Change(Slot(SCHEMA, "s", 2), link(2))], "next"))
     shifted = Log()
     shifted.append([Record(b"other", b""), *log.whole])
     refused = shifted.feed(State("another topic"))
     assert (len(refused.unreadable), refused.tombstones()) == (3, [])
+    log.append(state.tombstones())  # As a winner brings them.
     for records in log.whole, log.whole[1:]:  # Compaction may leave a loser first.
         copy = log.feed(State("another topic"), records)
-        assert (copy.unreadable, copy.highest_id, len(copy.tombstones())) == ({}, 2, 1)
+        assert (copy.unreadable, copy.highest_id, copy.tombstones()) == ({}, 2, [])
+
+
+@pytest.mark.parametrize(
+    "layout",
+    ["0-1-2-", "0012", "012-2", "0112", "-012", "0-1.2"],
+    ids=["markers", "first twice", "last twice", "second twice", "late start", "back in step"],
+)
+def test_a_copy_that_shifts_after_its_first_record_is_refused(layout):
+    """A digit is that record of the original, and anything else an offset that holds none."""
+    state, log = holding(link(1), link(2))
+    log.append([Record(b"other", b"")] * 2 * ("." in layout))  # The copy never saw these.
+    log.append(log.feed(state).records_for([Change(Slot(SCHEMA, "s", 3), link(3))], "next"))
+    ours = [each for each in log.whole if each.key != b"other"]
+    records = [ours[int(it)]._replace(offset=at) for at, it in enumerate(layout) if it.isdigit()]
+
+    copy = State("another topic")
+    copy.replay(records, len(layout))
+
+    assert "did not keep offsets" in next(iter(copy.unreadable.values()))
+    assert copy.tombstones() == []
 
 
 def test_references_are_bounded():
     with pytest.raises(InvalidSchema, match="leads back to itself"):
-        PARSER.parse(holding(link(1, 2), link(2, 1))[0], link(1, 2).content)
+        View(holding(link(1, 2), link(2, 1))[0], PARSER).parse(link(1, 2).content)
     chain = [link(1), *(link(n, n - 1) for n in range(2, REFERENCES_MAX + 3))]
     with pytest.raises(InvalidSchema, match="more than"):
-        PARSER.parse(holding(*chain)[0], chain[-1].content)
+        View(holding(*chain)[0], PARSER).parse(chain[-1].content)
+    assert View(holding(*chain)[0], PARSER).parse(chain[-2].content).type == "AVRO"
+
+
+def test_the_cache_counts_what_patterns_compile_to(monkeypatch):
+    def with_pattern(count):
+        return Content(json.dumps({"pattern": f"^\\p{{L}}{{{count}}}$"}), "JSON")
+
+    monkeypatch.setattr(parsing, "_CACHED_SIZE_MAX", 15_000)
+    view = View(State(), Parser())
+    first = view.parse(with_pattern(8))
+    assert view.parse(with_pattern(8)) is first
+    view.parse(with_pattern(9))
+    assert view.parse(with_pattern(8)) is not first
