@@ -13,9 +13,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..registry.routes import error_response
 
 BODY_BYTES_MAX = 4 * 1024 * 1024
+# A request outlives a client that hangs up, so the cap on connections bounds neither of these.
+REQUESTS_MAX = 512
+BODIES_BYTES_MAX = 8 * BODY_BYTES_MAX
 CLEANUP = "ottla.cleanup"  # In a request's scope: a stack that unwinds once it is answered.
 
 _BODY_WITHIN_S = 30
+_BODY_STEP_BYTES = 64 * 1024  # The first is free, so large bodies cannot shut out small ones.
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::[0-9]{1,5})?")
 _HEADERS = {
     "content-security-policy": (
@@ -36,6 +40,22 @@ class _Refused(Exception):
         self.status = status
 
 
+class _Room:
+    """What the requests in hand share."""
+
+    def __init__(self, size: int) -> None:
+        self._left = size
+
+    def take(self, size: int, cleanup: AsyncExitStack) -> None:
+        if size > self._left:
+            raise _Refused(503, "The server has too many requests in hand. Try again.")
+        self._left -= size
+        cleanup.callback(self._give_back, size)
+
+    def _give_back(self, size: int) -> None:
+        self._left += size
+
+
 def is_page(path: str) -> bool:
     return path == "/ui" or path.startswith("/ui/")
 
@@ -44,8 +64,13 @@ class Guard:
     def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
         self._app = app
         self._hosts = {"localhost", *hosts}
+        self._requests, self._bodies = _Room(REQUESTS_MAX), _Room(BODIES_BYTES_MAX)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with AsyncExitStack() as scope[CLEANUP]:
+            await self._serve(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         statuses: list[int] = []
 
         async def send_with_headers(message: Message) -> None:
@@ -60,7 +85,8 @@ class Guard:
         try:
             self._check_host(headers.get("host", "").lower())
             _check_origin(scope, headers)
-            body = await _read_body(headers, receive)
+            self._requests.take(1, scope[CLEANUP])
+            body = await _read_body(headers, receive, self._bodies, scope[CLEANUP])
         except _Refused as refusal:
             await _answer(refusal, scope)(scope, receive, send_with_headers)
             return
@@ -69,13 +95,12 @@ class Guard:
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()
 
-        async with AsyncExitStack() as scope[CLEANUP]:
-            try:
-                await self._app(scope, receive_again, send_with_headers)
-            except asyncio.CancelledError:  # Uvicorn is stopping, and would log a traceback.
-                if not statuses:
-                    stopping = _answer(_Refused(503, "The server is stopping."), scope)
-                    await stopping(scope, receive, send_with_headers)
+        try:
+            await self._app(scope, receive_again, send_with_headers)
+        except asyncio.CancelledError:  # Uvicorn is stopping, and would log a traceback.
+            if not statuses:
+                stopping = _answer(_Refused(503, "The server is stopping."), scope)
+                await stopping(scope, receive, send_with_headers)
 
     def _check_host(self, host: str) -> None:
         """Another site can point a name of its own at this server. It cannot do so with an IP."""
@@ -106,17 +131,22 @@ def _check_origin(scope: Scope, headers: Headers) -> None:
         raise _Refused(403, "This request came from a page of another origin.")
 
 
-async def _read_body(headers: Headers, receive: Receive) -> bytes:
+async def _read_body(
+    headers: Headers, receive: Receive, room: _Room, cleanup: AsyncExitStack
+) -> bytes:
     too_large = _Refused(413, f"A request's body has at most {BODY_BYTES_MAX:,} bytes.")
     if int(headers.get("content-length", 0)) > BODY_BYTES_MAX:
         raise too_large
-    body = bytearray()
+    body, granted = bytearray(), _BODY_STEP_BYTES
     try:
         async with asyncio.timeout(_BODY_WITHIN_S):
             while (message := await receive())["type"] == "http.request":
                 body += message.get("body", b"")
                 if len(body) > BODY_BYTES_MAX:
                     raise too_large
+                while len(body) > granted:
+                    room.take(_BODY_STEP_BYTES, cleanup)
+                    granted += _BODY_STEP_BYTES
                 if not message.get("more_body"):
                     return bytes(body)
     except TimeoutError:
