@@ -6,7 +6,6 @@ that socket, and its orders as a line of JSON on stdin. It stops when stdin clos
 
 import json
 import logging
-import re
 import socket
 import subprocess
 import sys
@@ -27,7 +26,6 @@ from .logs import announce, log_to_stderr
 logger = logging.getLogger("ottla")
 
 _STOP_WITHIN_S = 5
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 _CHECKS_NAME = "ssl.endpoint.identification.algorithm"
 
 
@@ -112,9 +110,7 @@ def _client_settings(listener: ListenerSecurity) -> dict[str, str]:
         (settings["sasl.mechanism"],) = listener.mechanisms
     if listener.tls is not None:
         sources = filter(None, [listener.tls.settings.chain, listener.tls.settings.trusted])
-        text = b"".join(each.read() for each in sources).replace(b"\0", b"")  # Of UTF-16.
-        trusted = b"\n".join(_CERTIFICATE.findall(text)).decode(errors="replace")
-        settings["ssl.truststore.certificates"] = trusted
+        settings["ssl.truststore.certificates"] = "".join(each.certificates() for each in sources)
         settings[_CHECKS_NAME] = listener.settings[_CHECKS_NAME] or ""
     return settings
 

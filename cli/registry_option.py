@@ -1,9 +1,6 @@
 """Which schema registry a command uses, if any, and as whom."""
 
-import base64
 import os
-import re
-import ssl
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,7 +23,6 @@ _VARIABLE = "OTTLA_SCHEMA_REGISTRY_URL"
 _PREFIX = "schema.registry."
 _URL, _LOGIN, _SOURCE = f"{_PREFIX}url", "basic.auth.user.info", "basic.auth.credentials.source"
 _TRUSTED = tuple(_PREFIX + name for name in TRUSTED)
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----(.+?)-----END CERTIFICATE-----", re.DOTALL)
 
 REGISTRY_SETTINGS = (_URL, _LOGIN, _PREFIX + _LOGIN, _SOURCE, _PREFIX + _SOURCE, *_TRUSTED)
 
@@ -78,7 +74,4 @@ def _ca(settings: Mapping[str, str]) -> str | None:
     if (source := pem_in(settings, _TRUSTED)) is None:
         return None
     Certificates(TlsSettings(trusted=source))  # It says what is wrong, and how to convert a store.
-    text = source.read().replace(b"\0", b"").decode("latin-1")  # UTF-16 only adds zeros to PEM.
-    # A properties file loses the line ends of one that is written in it.
-    bodies = (re.sub(r"\\[nr]", "", each) for each in _CERTIFICATE.findall(text))
-    return "".join(ssl.DER_cert_to_PEM_cert(base64.b64decode(each)) for each in bodies)
+    return source.certificates()

@@ -48,6 +48,10 @@ class Pem:
         except (OSError, RuntimeError, ValueError) as error:
             raise Unusable(f"cannot read {self}: {getattr(error, 'strerror', error)}") from None
 
+    def certificates(self) -> str:
+        """Only those, in plain PEM. Raises `Unusable` if it has none."""
+        return _blocks(self, {self: self.read()}, "CERTIFICATE", "-nokeys")
+
 
 @dataclass(frozen=True, kw_only=True)
 class TlsSettings:
