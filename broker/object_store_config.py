@@ -56,7 +56,7 @@ def read_object_store(settings: Settings, data_dirs: Sequence[Path]) -> StoreCon
     if scheme != "file" and find_spec("obstore") is None:
         raise InvalidSetting(
             f"{scheme}:// needs obstore; install Ottla's tiered extra: "
-            "pip install '.[tiered]' in its checkout"
+            "pip install -e '.[tiered]' in its checkout"
         )
     by_secrecy: dict[bool, dict[str, str]] = {False: {}, True: {}}
     for name, value in options.items():

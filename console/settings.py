@@ -90,7 +90,7 @@ def require_extra() -> None:
     if not all(map(find_spec, _EXTRA)):
         raise Mistake(
             "the console and the registry need the web extra. In a checkout of Ottla, run: "
-            "pip install '.[web]'"
+            "pip install -e '.[web]'"
         )
 
 

@@ -141,7 +141,7 @@ class RegistryClient:
         except RegistryError as error:
             raise RegistryFailed(error.message) from None
         except ImportError as error:
-            advice = "install Ottla's web extra: pip install '.[web]' in its checkout"
+            advice = "install Ottla's web extra: pip install -e '.[web]' in its checkout"
             raise RegistryFailed(f"{content.type} needs {error.name}; {advice}") from None
 
     def _content_of(self, subject: str, version: int) -> Content | None:

@@ -14,7 +14,7 @@ from .errors import JobFailed
 
 _JAVA_MIN = 17
 _CONNECT_S = 5
-_INSTALL_EXTRA = "install Ottla's spark extra: pip install '.[spark]' in its checkout"
+_INSTALL_EXTRA = "install Ottla's spark extra: pip install -e '.[spark]' in its checkout"
 
 
 def require_pyspark() -> None:

@@ -58,7 +58,7 @@ def test_no_extra(nobody):
     line = complaint(run_python(hidden, "spark", "demo", "-b", nobody))
 
     assert "pyspark is missing" in line
-    assert "pip install '.[spark]'" in line
+    assert "pip install -e '.[spark]'" in line
 
 
 def test_two_brokers_to_choose_from(nobody):

@@ -70,7 +70,7 @@ def test_the_checked_settings_print_no_key():
 def test_only_a_bucket_needs_the_extra(monkeypatch):
     monkeypatch.setattr(object_store_config, "find_spec", lambda _: None)
     assert store_of(store_settings("file:///mnt/tier"))
-    with pytest.raises(InvalidSetting, match=r"pip install '\.\[tiered\]'"):
+    with pytest.raises(InvalidSetting, match=r"pip install -e '\.\[tiered\]'"):
         store_of(store_settings(S3))
 
 

@@ -40,5 +40,5 @@ def test_a_mistake_is_named(attempt, cause):
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setattr(settings, "_EXTRA", ["not_installed"])
-    with pytest.raises(Mistake, match=r"pip install '\.\[web\]'"):
+    with pytest.raises(Mistake, match=r"pip install -e '\.\[web\]'"):
         settings.require_extra()
