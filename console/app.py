@@ -91,7 +91,7 @@ def _console(site: Site) -> Starlette:
         problem = (
             f"this page takes no {request.method}" if wrong_method else "there is no such page"
         )
-        response = _error_page(visit, NotFound(problem))
+        response = visit.page("error.html", NotFound(problem), status=error.status_code)
         response.status_code = error.status_code
         response.headers.update(error.headers or {})
         return response

@@ -56,6 +56,7 @@ async def overview(visit: Visit) -> Response:
         topic_count=len(topics),
         internal_count=sum(map(is_internal, topics)),
         partition_count=len(states),
+        internal_partitions=sum(len(each.partitions) for each in topics if is_internal(each)),
         troubled=sorted(troubled.items())[:_TROUBLED_SHOWN],
         troubled_count=len(troubled),
     )

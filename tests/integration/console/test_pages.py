@@ -60,6 +60,25 @@ def test_the_overview_shows_the_brokers_and_the_quorum(page, web, broker):
     assert cells(page, "Metadata quorum")[0][:3] == ["1", "Leading", "Voter"]
 
 
+def test_a_phone_shows_each_table_whole(page, web, wire, name):
+    create_topic(wire, name)
+    append(wire, name, b"a", b"b")
+    commit_offsets(wire, name, {(name, 0): 1})
+    topic, size = f"/topics/{name}", page.viewport_size
+    paths = ["", "/topics", f"{topic}/partitions", f"{topic}/settings"]
+    paths += ["/groups", f"/group?id={name}"]
+    page.set_viewport_size({"width": 390, "height": 240})
+    try:
+        for path in paths:
+            page.goto(f"{web.url}/ui{path}")
+            tables = page.locator(".scroll")
+            cut_off = tables.evaluate_all("all => all.map(e => e.scrollWidth > e.clientWidth)")
+            assert set(cut_off) == {False}, path
+        expect(page.get_by_role("columnheader", name="Lag", exact=True)).to_be_visible()
+    finally:
+        page.set_viewport_size(size)
+
+
 def test_the_keyboard_reaches_the_content_and_the_theme(page, web):
     def background():
         return page.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -321,6 +340,10 @@ def test_references_link_both_ways(page, web, name):
     follow(page, f"{name}-money, version 1")
     expect(page.locator("pre")).to_contain_text("int64 cents = 1;")
     expect(page.get_by_role("link", name=f"{name}, version 1")).to_be_visible()
+    follow(page, "Delete version")
+    press(page, "Delete")
+    follow(page, "Back to the subject")
+    expect(page.locator("h1")).to_contain_text(f"{name}-money")
 
 
 def test_a_person_logs_in_is_denied_plainly_and_logs_out(page, secured_web):
