@@ -34,7 +34,9 @@ class Encoder:
             self._chosen = self._choose()
         except _FAILURES as error:
             cause = choice.file.path if choice.file else f"the schema of the {self._part}s"
-            raise CommandFailed(f"{cause}: {error}") from None
+            is_import = choice.file and "is neither a reference" in str(error)
+            advice = f"; name it with {prefix_of(self._part)}schema-reference" if is_import else ""
+            raise CommandFailed(f"{cause}: {error}{advice}") from None
         if choice.message is not None and self._chosen:
             self._check_message(self._chosen, choice.message)
 
@@ -50,6 +52,9 @@ class Encoder:
         except UnicodeDecodeError:
             raise CommandFailed("not UTF-8; name the input's encoding with --encoding") from None
         except Mismatch as error:
+            if text.strip() in (b"{", b"["):
+                advice = "a line must hold one whole JSON value, as `jq -c` prints them"
+                raise CommandFailed(f"{advice}; for an array, use `jq -c '.[]'`") from None
             raise self._unfit(chosen, error) from None
 
     def from_record(self, given: Typed | bytes, headers: list[Header]) -> bytes:
@@ -113,7 +118,11 @@ class Encoder:
             self._note(f"Writing {self._part}s by schema {chosen.id} ({chosen.schema.type}).")
 
     def _unfit(self, chosen: Registered, error: Mismatch, name: object = None) -> CommandFailed:
-        return CommandFailed(f"the {self._part} does not fit schema {name or chosen.id}: {error}")
+        problem = f"the {self._part} does not fit schema {name or chosen.id}: {error}"
+        schema: Any = chosen.schema
+        if schema.type == PROTOBUF and not self._choice.message and (1,) in schema.record_types:
+            problem += f". For another of its messages, give {prefix_of(self._part)}message"
+        return CommandFailed(problem)
 
     def _note(self, text: str) -> None:
         if text not in self._noted:

@@ -97,6 +97,8 @@ def serve(
     wanted = dict(map(_parse_topic, topics or ()))
     if cluster_id is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,255}", cluster_id):
         raise CommandFailed(f"cluster id {cluster_id!r} may hold only letters, digits, '_' and '-'")
+    if file and re.fullmatch(r"(.*:)?[0-9]+", str(file)) and not file.exists():
+        raise CommandFailed(f"there is no file {file}; a port goes after --port or --web-listen")
     given = read_properties(file) if file else {}
     given |= from_environment(os.environ) | dict(map(_parse_setting, pairs or ()))
     if scram_users:

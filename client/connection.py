@@ -189,7 +189,8 @@ class Connection(Receiver):
                     raise Malformed("an answer to no request")
                 settle(self._waiting.popleft(), frame)
         except Malformed as error:
-            self.close(f"does not speak Kafka's protocol ({error})")
+            why = "it answers in HTTP" if data.startswith(b"HTTP/") else error
+            self.close(f"does not speak Kafka's protocol ({why})")
 
     def connection_lost(self, exc: Exception | None) -> None:
         if isinstance(exc, TlsFailed):

@@ -33,14 +33,14 @@ _SIGNS = {"+": Anchor.START, "-": Anchor.END, "": Anchor.OFFSET}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def parse_position(text: str, option: str, now_ms: int) -> Position:
+def parse_position(text: str, option: str, now_ms: int, a_time: str = "@TIME") -> Position:
     if word := _WORDS.get(text.lower()):
         return word
     if text.startswith("@"):
         # Negative timestamps have meanings of their own, and no record is older than 0.
         return Position(Anchor.TIME, max(_parse_time_ms(text[1:], option, now_ms), 0))
     if not (match := re.fullmatch(r"([+-]?)([0-9]+)", text)):
-        raise Mistake(f"{option}: {text!r} is not start, end, an offset, +N, -N or @TIME")
+        raise Mistake(f"{option}: {text!r} is not start, end, an offset, +N, -N or {a_time}")
     if len(match[2]) > 19 or int(match[2]) > INT64_MAX:
         raise Mistake(f"{option}: {text} is too large for an offset")
     return Position(_SIGNS[match[1]], int(match[2]))

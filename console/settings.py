@@ -96,6 +96,8 @@ def require_extra() -> None:
 
 def parse_listen(text: str, option: str) -> Address:
     """A port alone is on loopback."""
+    if "/" in text:
+        raise Mistake(f"{option}: {text!r} is not HOST:PORT; leave out the scheme and the path")
     try:
         return Address.parse(text if ":" in text else f"127.0.0.1:{text}")
     except ValueError:

@@ -5,6 +5,7 @@ and its guid. In Protobuf the message's indexes follow either, and the format re
 """
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -159,7 +160,8 @@ class _LongNumber(float):
 
 
 def _number(text: str) -> float:
-    near = float(text)
+    if math.isinf(near := float(text)):
+        raise Mismatch(f"the number {text[:40]} is too large for a double")
     if len(text) <= _DOUBLE_DIGITS or "e" in text.lower() or Decimal(text) == Decimal(repr(near)):
         return near
     number = _LongNumber(text)

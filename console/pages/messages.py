@@ -146,7 +146,8 @@ async def _logs(visit: Visit, partitions: Sequence[TopicPartition]) -> dict[Topi
 def position_in(text: str, label: str, now_ms: int) -> Position:
     """As the command line has them, but a date or a duration needs no `@`."""
     is_time = re.match(r"[0-9]{4}-|-[0-9.]+[a-z]", text)
-    return parse_position(f"@{text}" if is_time else text, label, now_ms)
+    a_time = "a time such as -15m or 2025-06-01T12:00"
+    return parse_position(f"@{text}" if is_time else text, label, now_ms, a_time)
 
 
 async def _sought(visit: Visit, logs: Spans, backwards: bool) -> Offsets:

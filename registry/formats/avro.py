@@ -12,6 +12,8 @@ from .avro_writer import Writer
 from .json_values import Budget, Fault, TooMuch, dump, load, size_of, without_comments
 from .schema import AVRO, InvalidSchema, Mismatch, Schema
 
+_FOR_PROTOBUF = ". If it is Protobuf, its schemaType must be PROTOBUF"
+
 
 class AvroSchema:
     type = AVRO
@@ -77,8 +79,11 @@ def parse(text: str, references: Mapping[str, Schema]) -> AvroSchema:
     try:
         raw = load(without_comments(text), spelled=True)
     except ValueError as error:
+        if not text.strip():
+            raise InvalidSchema("the schema is empty") from None
+        advice = "" if text.lstrip().startswith(("{", "[", '"')) else _FOR_PROTOBUF
         raise InvalidSchema(
-            f"the schema is taken for Avro, and cannot be read as JSON: {error}"
+            f"the schema is taken for Avro, and cannot be read as JSON: {error}{advice}"
         ) from None
     imported: dict[str, Type] = {}
     for reference in references.values():

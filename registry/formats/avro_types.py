@@ -21,6 +21,7 @@ _RESERVED = {
     "array": ("type", "items"),
     "map": ("type", "values"),
 }
+_OF_JSON_SCHEMA = ("object", "integer", "number")
 _FIELD_RESERVED = ("name", "type", "doc", "default", "order", "aliases")
 
 
@@ -134,7 +135,10 @@ class Parser:
         for each in (_full_name(name, namespace), name):
             if found := self.defined.get(each) or self._imported.get(each):
                 return found
-        raise _invalid(path, f"the type {shown(name)} is not defined before it or in a reference")
+        problem = f"the type {shown(name)} is not defined before it or in a reference"
+        if name in _OF_JSON_SCHEMA:
+            problem += ". If this is a JSON Schema, its schemaType must be JSON"
+        raise _invalid(path, problem)
 
     def _union(self, raw: list[Any], namespace: str, path: Path) -> Type:
         union = Type("union")

@@ -34,6 +34,7 @@ def test_not_a_kafka_port(ottla, port):
         assert command.wait(10) == 1
     (line,) = command.stderr.read().decode().splitlines()
     assert line.startswith(f"ottla: {address(port)} does not speak Kafka's protocol")
+    assert "it answers in HTTP" in line
 
 
 def test_a_cluster_without_acls_names_the_setting(ottla):

@@ -180,6 +180,12 @@ def test_mistakes_get_one_line_and_write_nothing(ottla, witness, serializers, fl
     assert "HTTP 422" in refusal(flag, "--schema-file", broken)
     assert "line 1: the value does not fit" in refusal(flag, stdin=b"shop=oslo")
     assert "colour" in refusal(flag, stdin=lines(OSLO | {"colour": 1}))
+    assert "one whole JSON value" in refusal(flag, stdin=b'{\n  "shop": "oslo"\n}')
+    (importing := tmp_path / "a.proto").write_text('import "b.proto"; message A {}')
+    assert refusal(flag, "--schema-file", importing).endswith("name it with --schema-reference")
+    (two := tmp_path / "two.proto").write_text("message A {} message B { optional int32 n = 1; }")
+    options = "--subject", f"{name}-two", "--schema-file", two
+    assert "give --message" in refusal(flag, *options, stdin=b'{"n": 1}')
     assert "'shop' is given twice" in refusal(flag, stdin=b'{"shop": "a", "shop": "b"}')
     assert witness.values(name) == []
 

@@ -29,7 +29,7 @@ def _forms(_node_and_web):
         ("/ui/topics?q=%ff", None, 400, "must be UTF-8"),
         ("/ui/topics/a%20b", None, 404, "only ASCII letters"),
         (f"{TOPIC}?partition=1", None, 400, "has no partition 1"),
-        (f"{TOPIC}?from=noon", None, 400, "'noon' is not start, end, an offset"),
+        (f"{TOPIC}?from=noon", None, 400, "'noon' is not start, end, an offset, +N, -N or a time"),
         (f"{TOPIC}?from=2025-13-01", None, 400, "is not a time"),
         (f"{TOPIC}?before=1..2", None, 400, "place in the topic is damaged"),
         (f"{TOPIC}/records/0/{'9' * 19}", None, 400, "offset must be a whole number"),

@@ -54,6 +54,7 @@ def test_servers_as_people_paste_them():
         ("topic alter t", "nothing to alter"),
         ("topic alter t -c a=1 --unset a", "both set and unset"),
         ("topic trim t --before yesterday", "is not start, end"),
+        ("serve --web 8082", "a port goes after --port or --web-listen"),
         ("produce t missing.txt", "No such file"),
         ("produce t .", "it is a directory"),
         ("produce t -H name", "not KEY=VALUE"),

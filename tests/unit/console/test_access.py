@@ -28,6 +28,7 @@ def test_a_login_is_kept_only_to_be_shared():
         (lambda: access_of(NEAR, {}, shares=True), "--share-login needs"),
         (lambda: access_of(NEAR, {**SASL, "sasl.mechanism": "GSSAPI"}, shares=False), "one of"),
         (lambda: parse_listen("localhost", "--listen"), "is not HOST:PORT"),
+        (lambda: parse_listen("http://localhost:1", "--listen"), "leave out the scheme"),
         (lambda: parse_hosts(["https://a.test"], "--allow-host"), "without a scheme"),
         (lambda: tls_context(None, "key.pem", "--web-"), "--web-tls-key needs --web-tls-cert"),
         (lambda: tls_context(__file__, None), "--tls-cert .* holds no private key"),

@@ -110,7 +110,10 @@ def test_a_name_has_one_definition_among_the_references():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "cannot be read as JSON"),
+        (" \n", "the schema is empty"),
+        ("{", "cannot be read as JSON"),
+        ("message M {}", "its schemaType must be PROTOBUF"),
+        ({"type": "object"}, "its schemaType must be JSON"),
         ('"int" "int"', "Extra data"),
         ('{"type": "int", "a": NaN}', "NaN is not a number"),
         ('{"type": "int", "a": "\\ud800"}', "surrogate"),

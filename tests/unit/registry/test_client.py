@@ -190,3 +190,9 @@ def test_a_decimal_keeps_the_digits_that_were_typed(serve):
     assert written("12345678901234567890.12") == "12345678901234567890.12"
     with pytest.raises(Mismatch):
         written("1.00000000000000000001")
+
+
+@pytest.mark.parametrize("text", ["1e999", '{"a": [-1e999]}'])
+def test_a_number_does_not_overflow_in_silence(text):
+    with pytest.raises(Mismatch, match="1e999 is too large"):
+        serde.read_json(text)
