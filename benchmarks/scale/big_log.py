@@ -47,7 +47,7 @@ def measure(contender: Contender, directory: Path, megabytes: int, seconds: floa
 
         figures["write it", "s"] = timed(*(partial(_fill, topic, batches) for topic in topics))
         server.kill()
-        figures["start after kill -9, from the page cache", "s"] = timed(restart)
+        figures["start after kill -9", "s"] = timed(restart)
         figures["peak resident memory in that", "MiB"] = peak_resident_mib(server)
         stop(server)
         _drop_pages(server)
