@@ -67,7 +67,7 @@ class Parser:
                 schema = formats.parse(content.type, content.text, references)
         except OSError as error:  # Protobuf's compiler needs a process, and a temporary folder.
             raise RegistryError(Code.STORE, f"Cannot parse a schema here: {error}") from None
-        size = sum(len(each.text) + each.compiled_size for each in (schema, *references.values()))
+        size = schema.compiled_size + sum(len(it.text) for it in (schema, *references.values()))
         with self._lock:
             if key not in self._cached:
                 self._cached[key] = schema, size
