@@ -99,4 +99,6 @@ class Reconciler:
         # A transaction whose record could no longer be written could never end.
         any_size = leader.id.topic == TRANSACTION_STATE_TOPIC
         timeout_ms = self._settings["offsets.commit.timeout.ms"]
-        return CoordinatorLog(leader, self._clock, timeout_ms, any_size=any_size)
+        # As in Kafka, groups wait out a small ISR: librdkafka does not repeat a failed OffsetFetch.
+        patient = leader.id.topic == GROUP_METADATA_TOPIC
+        return CoordinatorLog(leader, self._clock, timeout_ms, any_size=any_size, patient=patient)

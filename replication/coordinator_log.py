@@ -13,8 +13,9 @@ from .leader import ACKS_ALL, Leader
 
 class CoordinatorLog:
     def __init__(
-        self, leader: Leader, clock: Clock, commit_timeout_ms: int, *, any_size: bool
+        self, leader: Leader, clock: Clock, commit_timeout_ms: int, *, any_size: bool, patient: bool
     ) -> None:
+        self._patient = patient
         self._any_size = any_size
         self._leader = leader
         self._clock = clock
@@ -38,7 +39,7 @@ class CoordinatorLog:
         return self._leader.append_marker(marker).base_offset
 
     async def committed(self, end_offset: int) -> None:
-        await self._leader.committed(end_offset, self._commit_timeout_ms)
+        await self._leader.committed(end_offset, self._commit_timeout_ms, self._patient)
 
     async def read(self, offset: int, end_offset: int) -> tuple[Sequence[Entry], int]:
         try:

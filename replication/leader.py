@@ -200,12 +200,19 @@ class Leader:
         if self.log.held_offset < end_offset:
             raise ApiError(Error.REQUEST_TIMED_OUT)
 
-    async def committed(self, end_offset: int, timeout_ms: int) -> None:
-        """Wait for the high watermark. After an error the records may yet be committed."""
+    async def committed(self, end_offset: int, timeout_ms: int, patient: bool = False) -> None:
+        """Wait for the high watermark. After an error the records may yet be committed.
+
+        Only a `patient` caller goes on waiting while too few replicas are in sync.
+        """
         if self.high_watermark < end_offset and self.log.held_offset < end_offset:
             await self.written(end_offset)
         await self._around.clock.until(
-            lambda: self.high_watermark >= end_offset or self.ended or self._is_under_min_isr(),
+            lambda: (
+                self.high_watermark >= end_offset
+                or self.ended
+                or (not patient and self._is_under_min_isr())
+            ),
             self.changed,
             timeout_ms,
         )

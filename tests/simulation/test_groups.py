@@ -29,6 +29,23 @@ async def test_an_offset_that_a_failover_takes_back_is_never_served(world):
 
 
 @scenario()
+async def test_a_reply_waits_while_too_few_replicas_are_in_sync_for_a_moment(world):
+    """librdkafka never asks again after NOT_COORDINATOR, and so never starts on the partition."""
+    t, client = await topic_and_coordinator(world), world.client
+    assert await client.commit_offset("g", t.topic_id, 0, 5) == Error.NONE
+    await world.stop(3)
+    world.isolate(1, REPLICATION)
+    commit = world.spawn(client.commit_offset("g", t.topic_id, 0, 9, timeout_ms=9000))
+    await world.sleep(0.1)
+    fetch = world.spawn(client.fetch_offset("g", TOPIC, timeout_ms=9000))
+    await world.stop(2)
+    assert world.partition("__consumer_offsets").isr == (1,)
+    await world.sleep(1)
+    await world.heal()
+    assert (await commit, await fetch) == (Error.NONE, 9)
+
+
+@scenario()
 async def test_an_offset_stays_pending_across_a_failover_and_counts_once_committed(world):
     t, client = await topic_and_coordinator(world), world.client
     await client.commit_offset("g", t.topic_id, 0, 5)

@@ -146,7 +146,7 @@ def _(real, fetcher, key):
 
 
 @_rule("a deposed leader fails the writes that wait", Leader, "committed")
-async def _(real, leader, end_offset, timeout_ms):
+async def _(real, leader, end_offset, timeout_ms, patient=False):
     done = lambda: leader.ended or leader.high_watermark >= end_offset  # noqa: E731
     await leader._around.clock.until(done, leader.changed)
 
