@@ -230,5 +230,14 @@ class Workload:
                 # One at a time, or a batch could hold records from both sides of a rebalance.
                 while (message := consumer.poll(0)) is not None:
                     self._record(run, message)
+                    if _has_given_up_on_offsets(message):
+                        consumer.unsubscribe()
+                        consumer.subscribe([self._topic], on_assign=assigned)
                 with suppress(KafkaException):
                     consumer.commit(asynchronous=False)
+
+
+def _has_given_up_on_offsets(message):
+    """If its coordinator moves just then, librdkafka never starts on the partitions it is given."""
+    error = message.error()
+    return error is not None and error.str().startswith("Failed to fetch committed offset")
