@@ -83,6 +83,8 @@ def test_two_libraries_share_a_group(broker, group, consumer):
             group_id=group,
             heartbeat_interval_ms=100,
         )
+        # Or it joins again when it learns them, and drops an assignment that comes between polls.
+        client.partitions_for_topic(group)
         while not done.is_set():
             client.poll(timeout_ms=50)
             now = {each.partition for each in client.assignment()}
