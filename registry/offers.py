@@ -29,11 +29,11 @@ class Offer:
         try:
             given.text.encode()
             references = _pinned(view, given.references, is_new)
+            references = tuple(sorted(references)) if self._normalize else references
             self._schema = view.parse(replace(given, references=references))
             text = self._schema.normalized if self._normalize else self._schema.text
         except (InvalidSchema, UnicodeError) as error:
             raise RegistryError(Code.INVALID_SCHEMA, f"Invalid schema: {error}") from None
-        references = tuple(sorted(references)) if self._normalize else references
         self.content = replace(given, text=text, references=references)  # As it would be stored.
 
     def find(self, *, deleted: bool = False) -> Version | None:
@@ -53,9 +53,12 @@ class Offer:
             or ours.rule_set not in (None, theirs.rule_set)
         ):
             return False
-        if theirs.text in (ours.text, self._given.text):
-            return True
         try:
+            resolve, is_reordered = self._view.resolve, ours.references != theirs.references
+            if is_reordered and resolve(ours) != resolve(theirs):
+                return False  # The order decides between two versions of one name.
+            if theirs.text in (ours.text, self._given.text):
+                return True
             if self._normalize:
                 return self._view.parse(theirs).normalized == ours.text
             return version.foreign and self._view.parse(theirs).text == ours.text

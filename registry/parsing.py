@@ -18,6 +18,34 @@ _LARGE_CHARACTERS = 256 * 1024
 _LARGE_AT_ONCE = 2  # Each takes some thirty times its size in memory.
 
 
+def resolve(content: Content, find: Find) -> dict[str, Content]:
+    """What each name stands for, after those that it names in turn. Raises `InvalidSchema`.
+
+    Where one name is used for two schemas, the first that is met, depth first, has it
+    throughout. That is how Confluent's Java client reads an id.
+    """
+    met: set[str] = set()
+    named: dict[str, Content] = {}
+
+    def visit(each: Content) -> None:
+        for name, subject, number in each.references:
+            if name in named:
+                continue
+            if name in met:
+                raise InvalidSchema(f"the reference {name!r} leads back to itself, in a circle")
+            if len(met) == REFERENCES_MAX:
+                raise InvalidSchema(f"it refers to more than {REFERENCES_MAX} schemas")
+            if (found := find(subject, number)) is None:
+                where = f"version {number} of {subject!r}, which is not there"
+                raise InvalidSchema(f"the reference {name!r} is to {where}")
+            met.add(name)
+            visit(found)
+            named[name] = found
+
+    visit(content)
+    return named
+
+
 class Parser:
     """Threads may share it. What it holds is keyed by content, so it is never out of date."""
 
@@ -28,34 +56,20 @@ class Parser:
         self._large = threading.Semaphore(_LARGE_AT_ONCE)
 
     def parse(self, content: Content, find: Find) -> Schema:
-        """Raises `InvalidSchema`.
-
-        Where one name is used for two schemas, the first that is met, depth first, has it
-        throughout. That is how Confluent's Java client reads an id.
-        """
-        named: dict[str, Content] = {}
-        parsed: dict[str, Schema] = {}  # Each after those that it names.
+        """Raises `InvalidSchema`."""
+        named = resolve(content, find)
+        parsed: dict[str, Schema] = {}
         needs: dict[str, set[str]] = {}
 
-        def visit(each: Content) -> tuple[Schema, set[str]]:
-            needed: set[str] = set()
-            for name, subject, number in each.references:
-                if name not in named:
-                    if len(named) == REFERENCES_MAX:
-                        raise InvalidSchema(f"it refers to more than {REFERENCES_MAX} schemas")
-                    if (found := find(subject, number)) is None:
-                        where = f"version {number} of {subject!r}, which is not there"
-                        raise InvalidSchema(f"the reference {name!r} is to {where}")
-                    named[name] = found
-                    parsed[name], needs[name] = visit(found)
-                elif name not in parsed:
-                    raise InvalidSchema(f"the reference {name!r} leads back to itself, in a circle")
-                needed |= {name, *needs[name]}
+        def parse_one(each: Content) -> tuple[Schema, set[str]]:
+            needed = {name for it in each.references for name in (it.name, *needs[it.name])}
             key = each.digest, frozenset((name, named[name].digest) for name in needed)
             references = {name: schema for name, schema in parsed.items() if name in needed}
             return self._parse(key, each, references), needed
 
-        return visit(content)[0]
+        for name, each in named.items():
+            parsed[name], needs[name] = parse_one(each)
+        return parse_one(content)[0]
 
     def _parse(self, key: Hashable, content: Content, references: Mapping[str, Schema]) -> Schema:
         with self._lock:

@@ -5,7 +5,7 @@ from typing import Any
 from .errors import Code, RegistryError
 from .formats.schema import InvalidSchema, Schema
 from .model import DEFAULT_LEVEL, LEVEL, READONLY_OVERRIDE, READWRITE, Content, Json, Version
-from .parsing import Parser
+from .parsing import Parser, resolve
 from .source import Registered
 from .state import State
 
@@ -63,6 +63,10 @@ class View:
     def parse(self, content: Content) -> Schema:
         """Raises `InvalidSchema`."""
         return self._parser.parse(content, self._content_of)
+
+    def resolve(self, content: Content) -> dict[str, Content]:
+        """Raises `InvalidSchema`."""
+        return resolve(content, self._content_of)
 
     def render(self, version: Version, format: str) -> str:
         try:

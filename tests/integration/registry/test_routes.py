@@ -282,16 +282,43 @@ def test_a_listing_can_be_imported_as_it_is(api, store):
     assert api.read("/schemas") == listed
 
 
-def test_a_name_for_two_versions_means_the_first_met_to_server_and_client(api, registry):
+ORDER = record(line="Line", total="Money")
+
+
+@pytest.fixture
+def old_money_first(api):
     api.register("money", record("Money", amount="int"))
     api.register("money", record("Money", amount="int", currency=("string", "EUR")))
     api.register("line", record("Line", price="Money"), references=[reference("Money", "money")])
-    both = [reference("Line", "line"), reference("Money", "money", 2)]
-    order = record(line="Line", total="Money")
+    return [reference("Line", "line"), reference("Money", "money", 2)]
+
+
+def test_a_name_for_two_versions_means_the_first_met_to_server_and_client(
+    api, registry, old_money_first
+):
     client = RegistryClient(RegistrySettings(registry.url))
 
-    for subject, references, has_currency in ("a", both, False), ("b", both[::-1], True):
-        schema_id = api.register(subject, order, references=references)
+    for references, has_currency in (old_money_first, False), (old_money_first[::-1], True):
+        schema_id = api.register("order", ORDER, references=references)
         served = api.read(f"/schemas/ids/{schema_id}", format="resolved")["schema"]
         assert served == client.by_id(schema_id).schema.render("resolved")
         assert ("currency" in served) == has_currency
+
+
+def test_references_in_another_order_find_the_version_if_they_mean_the_same(api, old_money_first):
+    agreeing = [reference("Line", "line"), reference("Money", "money")]
+    schema_id = api.register("order", ORDER, references=agreeing)
+    assert api.register("order", ORDER, references=agreeing[::-1]) == schema_id
+
+
+def test_a_normalized_schema_is_checked_as_it_will_be_stored(api, old_money_first):
+    api.ask("PUT", "/config/money", {"compatibility": "NONE"})
+    api.register("money", record("Money", amount="long"))
+    wide_first = [reference("Money", "money", 3), reference("Line", "line")]
+    api.register("order", ORDER, references=wide_first)
+
+    # Sorted, its Money is the one that Line names, whose int cannot hold a long.
+    body = {"schema": ORDER, "references": wide_first}
+    answer = api.post("/subjects/order/versions", params={"normalize": True}, json=body)
+    assert answer.status_code == 409
+    assert "amount" in answer.text
