@@ -22,7 +22,7 @@ from ..registry.service import Registry
 from .guard import is_page
 from .pages import groups, login, messages, overview, produce, schemas, topics
 from .rendering import url
-from .visit import REFUSALS, NotFound, Site, Visit, status_of
+from .visit import REFUSALS, NotFound, Site, Visit
 from .visitors import Visitors
 
 logger = logging.getLogger("ottla")
@@ -91,8 +91,7 @@ def _console(site: Site) -> Starlette:
         problem = (
             f"this page takes no {request.method}" if wrong_method else "there is no such page"
         )
-        response = visit.page("error.html", NotFound(problem), status=error.status_code)
-        response.status_code = error.status_code
+        response = visit.page("error.html", NotFound(problem), error.status_code)
         response.headers.update(error.headers or {})
         return response
 
@@ -124,21 +123,17 @@ def _endpoint(site: Site, page: Page) -> Callable[[Request], Awaitable[Response]
                     await site.visitors.check_again(visit.known)
                 return await page(visit)
         except TimeoutError:
-            return _error_page(visit, Disconnected(f"no answer came within {_PAGE_WITHIN_S} s"))
+            late = Disconnected(f"no answer came within {_PAGE_WITHIN_S} s")
+            return visit.page("error.html", late)
         except (*REFUSALS, Disconnected, Unreachable, Malformed) as error:
             is_wrong = any(isinstance(each, WrongPassword) for each in (error, error.__cause__))
             if is_wrong and visit.known and visit.known.user:  # It has changed since the login.
                 await site.visitors.end_session(visit.token)
                 return login.to_login(visit)
-            return _error_page(visit, error)
+            return visit.page("error.html", error)
         except Exception:
             logger.exception("The page %s failed", request.scope["path"])
-            response = _error_page(visit, Mistake("this is a bug in Ottla, and its log has more"))
-            response.status_code = 500
-            return response
+            bug = Mistake("this is a bug in Ottla, and its log has more")
+            return visit.page("error.html", bug, 500)
 
     return endpoint
-
-
-def _error_page(visit: Visit, error: Exception) -> Response:
-    return visit.page("error.html", error, status=status_of(error))

@@ -132,8 +132,13 @@ class Visit:
         path = self.request.scope["raw_path"].decode()
         return f"{path}?{urlencode(query)}" if query else path
 
-    def page(self, template: str, error: Exception | None = None, **context: Any) -> Response:
+    def page(
+        self, template: str, error: Exception | None = None, status: int = 0, /, **context: Any
+    ) -> Response:
+        """Without a `status`, it has the error's."""
+        status = status or (status_of(error) if error else 200)
         shared = {
+            "status": status,
             "visit": self,
             "query": self.query,
             "form": self.form,
@@ -141,7 +146,7 @@ class Visit:
             "notice": self.site.notices.pop(self.query["done"], None),
             "error": error and str(error),
         }
-        return HTMLResponse(render(template, shared | context), status_of(error) if error else 200)
+        return HTMLResponse(render(template, shared | context), status)
 
     def ask_first(
         self,
