@@ -2,10 +2,11 @@
 
 import itertools
 import threading
+import warnings
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaException, Producer, TopicPartition
 
 from ottla.protocol.errors import Error
 
@@ -23,6 +24,7 @@ from .anomalies import (
 )
 from .requests import LAST_VERSION_BY_NAME, batch_of, produce_request, topic_metadata
 from .waiting import wait_until
+from .watched_consumer import Deadlocked, watched_consumer
 
 _PACE_SECONDS = 0.02
 _PATIENCE_SECONDS = 60
@@ -61,10 +63,10 @@ class Workload:
         self._spawn(self._writers, self._write_directly, name, node_id)
 
     def add_assigned_consumer(self, name, commits=False):
-        self._spawn(self._readers, self._consume_assigned, name, commits)
+        self._spawn(self._readers, self._keep_reading, name, self._consume_assigned, commits)
 
     def add_group_member(self, group):
-        self._spawn(self._readers, self._consume_subscribed, group)
+        self._spawn(self._readers, self._keep_reading, group, self._consume_subscribed)
 
     def wait_for_writes(self, *producers):
         """Wait until every partition has acknowledged another write from one of `producers`."""
@@ -162,9 +164,15 @@ class Workload:
         elif answer.error_code == Error.NOT_ENOUGH_REPLICAS:  # Others can follow the append.
             send.outcome = FAILED
 
+    def _keep_reading(self, name, consume, *arguments):
+        while True:
+            with suppress(Deadlocked):
+                return consume(name, *arguments)
+            warnings.warn(f"librdkafka deadlocked, so {name} has a new consumer", stacklevel=1)
+
     def _consumer(self, group, settings):
         common = {"group.id": group, "enable.auto.commit": False, "fetch.wait.max.ms": 100}
-        return closing(Consumer({**self._settings, **common, **settings}))
+        return watched_consumer({**self._settings, **common, **settings})
 
     def _new_run(self, reader):
         run = Run(reader, [])
@@ -182,27 +190,27 @@ class Workload:
 
     def _consume_assigned(self, name, commits):
         run = self._new_run(name)
+        starts = [(n, self._positions.get((name, n), OFFSET_BEGINNING)) for n in self._partitions]
         with self._consumer(name, {"auto.offset.reset": "error"}) as consumer:
-            consumer.assign(
-                [TopicPartition(self._topic, n, OFFSET_BEGINNING) for n in self._partitions]
-            )
-            while not self._reading_ends.is_set():
-                for message in consumer.consume(10_000, 0.1):
+            consumer.assign([TopicPartition(self._topic, *start) for start in starts])
+            while not self._reading_ends.wait(5 * _PACE_SECONDS):
+                while (message := consumer.next_message()) is not None:
                     self._record(run, message)
                 if commits and run.reads:
                     # Asking first leaves the most time for a failover to lose the last commit.
                     self._ask_for_commits(consumer)
-                    self._commit(consumer, run.reads[-1])
+                    self._commit(consumer, run)
             if commits:
                 self._ask_for_commits(consumer)
 
-    def _commit(self, consumer, read):
-        outcome, offset = UNKNOWN, read.offset + 1
-        with suppress(KafkaException):
-            position = TopicPartition(self._topic, read.partition, offset)
-            (result,) = consumer.commit(offsets=[position], asynchronous=False)
-            outcome = UNKNOWN if result.error else OK
-        self.history.commits.append(Commit(read.partition, offset, outcome))
+    def _commit(self, consumer, run):
+        outcome, partition, offset = UNKNOWN, run.reads[-1].partition, run.reads[-1].offset + 1
+        offsets = [TopicPartition(self._topic, partition, offset)]
+        try:
+            if consumer.commit_while_polling(lambda it: self._record(run, it), offsets=offsets):
+                outcome = OK
+        finally:
+            self.history.commits.append(Commit(partition, offset, outcome))
 
     def _ask_for_commits(self, consumer):
         with suppress(KafkaException):
@@ -218,6 +226,12 @@ class Workload:
             nonlocal run
             run = self._new_run(group)
 
+        def received(message):
+            self._record(run, message)
+            if _has_given_up_on_offsets(message):
+                consumer.unsubscribe()
+                consumer.subscribe([self._topic], on_assign=assigned)
+
         run = self._new_run(group)
         settings = {
             "auto.offset.reset": "earliest",
@@ -228,13 +242,9 @@ class Workload:
             consumer.subscribe([self._topic], on_assign=assigned)
             while not self._reading_ends.wait(10 * _PACE_SECONDS):
                 # One at a time, or a batch could hold records from both sides of a rebalance.
-                while (message := consumer.poll(0)) is not None:
-                    self._record(run, message)
-                    if _has_given_up_on_offsets(message):
-                        consumer.unsubscribe()
-                        consumer.subscribe([self._topic], on_assign=assigned)
-                with suppress(KafkaException):
-                    consumer.commit(asynchronous=False)
+                while (message := consumer.next_message()) is not None:
+                    received(message)
+                consumer.commit_while_polling(received)
 
 
 def _has_given_up_on_offsets(message):
