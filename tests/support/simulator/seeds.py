@@ -138,6 +138,10 @@ def run_seed(seed, events=None):
         if "voter changes" in events:
             world.spawn(change_voters(world, FAULTY_SECONDS))
         await faults.run(FAULTY_SECONDS)
+        if _SMALL_FETCHES.items() <= settings.items():
+            # With a slow fsync for each batch, a follower copies less than the workloads write.
+            for host in world.hosts.values():
+                host.disk.sync_ms = min(host.disk.sync_ms, 5)
         await world.heal()
         for workload in workloads:
             await workload.stop()
