@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from ottla.client.connection import Disconnected
+from ottla.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
 
 from ..requests import move_request
 from .host import DATA, MORE_DATA
@@ -19,3 +20,21 @@ async def move_replicas(world, seconds):
         with suppress(Disconnected):
             await world.client.ask(node_id, request, 500)
         await world.client.pause(0.3)
+
+
+async def moves_end(world):
+    """A move closes its log for a moment, which must not be the one in which it is checked."""
+    end = world.loop.time() + 60
+    for host in world.brokers:
+        while await _is_moving(world, host.id):
+            assert world.loop.time() < end, f"gave up waiting for the moves of node {host.id}"
+            await world.client.pause(0.1)
+
+
+async def _is_moving(world, node_id):
+    try:
+        found = await world.client.ask(node_id, DescribeLogDirsRequest(topics=None), 500)
+    except Disconnected:
+        return True
+    topics = [topic for directory in found.results for topic in directory.topics]
+    return any(each.is_future_key for topic in topics for each in topic.partitions)

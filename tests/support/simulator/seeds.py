@@ -9,7 +9,7 @@ from random import Random
 
 from .group_workload import SESSION_MS, GroupWorkload
 from .link_workload import LinkWorkload
-from .mover import TWO_DIRECTORIES, move_replicas
+from .mover import TWO_DIRECTORIES, move_replicas, moves_end
 from .reassigner import Reassigner
 from .tiering import TIERING, TieredWorkload, store_fault
 from .transaction_workload import TransactionWorkload
@@ -145,6 +145,8 @@ def run_seed(seed, events=None):
         await world.heal()
         for workload in workloads:
             await workload.stop()
+        if moves:
+            await moves_end(world)
         await world.copies_agree()
         world.client.hang_up()
         for workload in workloads:
